@@ -1,0 +1,243 @@
+"""The kernels. Each is a frozen value; r is the Euclidean distance and h the bandwidth."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Real
+from typing import Any, ClassVar, Literal, Self, TypeAlias
+
+import numpy as np
+
+from distscore.arrays import Array, Data, unmasked
+from distscore.errors import InputError
+from distscore.kernels import formulas, pairwise
+from distscore.kernels.pairwise import LARGEST, SMALLEST, Precision, Spans
+
+Bandwidth: TypeAlias = float | Sequence[float] | Literal["median"]
+
+MOST_BANDWIDTHS = 1000
+
+
+class Kernel(ABC):
+    """What the sums need of a kernel. Arrays of samples are (row, feature), and results have a row per bandwidth."""
+
+    bounded: ClassVar[bool] = False
+
+    @property
+    def bandwidths(self) -> tuple[float, ...] | None:
+        """The bandwidths, where several were given and results therefore have a `bandwidth` dimension."""
+        return None
+
+    @property
+    def outputs(self) -> int:
+        return len(self.bandwidths or [None])
+
+    @property
+    def needs_median(self) -> bool:
+        return False
+
+    @abstractmethod
+    def matrix(self, x: Array, y: Array) -> Array:
+        """k(x[i], y[j]), as (bandwidth, i, j)."""
+
+    @abstractmethod
+    def diagonal(self, x: Array) -> Array:
+        """k(x[i], x[i]), which no bandwidth changes."""
+
+    @abstractmethod
+    def sums_at(
+        self, points: Array, sources: Array, weights: Array, spans: Spans | None = None, precision: Precision = "float64"
+    ) -> Array:
+        """For each point j, the sum of weights[i] * k(sources[i], points[j]) over its span of sources, or over all."""
+
+    def seconds_per_pair(self, features: int) -> float:
+        """A rough cost, for sizing units. It must not depend on the machine."""
+        return 1e-9 * (0.1 + 0.015 * features + 0.25 * self.outputs)
+
+    def __call__(self, x: Data, y: Data) -> Array:
+        """The matrix of values between two sample sets that fit in memory; one matrix for each of several bandwidths."""
+        left, right = (np.atleast_1d(unmasked(data)).astype(float) for data in (x, y))
+        left, right = left.reshape(len(left), -1), right.reshape(len(right), -1)
+        if left.shape[1] != right.shape[1]:
+            raise InputError(f"x has {left.shape[1]} features and y has {right.shape[1]}.")
+        if not all(np.abs(side).max() <= LARGEST for side in (left, right)):
+            raise InputError(f"x and y must hold finite numbers, of magnitude up to {LARGEST:g}.")
+        values = self.matrix(left, right)
+        return values if self.bandwidths else values[0]
+
+
+class CompiledKernel(Kernel):
+    @abstractmethod
+    def formula(self, features: int) -> formulas.Formula: ...
+
+    def matrix(self, x: Array, y: Array) -> Array:
+        return pairwise.matrix(self.formula(x.shape[1]), x, y)
+
+    def sums_at(
+        self, points: Array, sources: Array, weights: Array, spans: Spans | None = None, precision: Precision = "float64"
+    ) -> Array:
+        return pairwise.sums_at(self.formula(points.shape[1]), points, sources, weights, spans, precision)
+
+
+@dataclass(frozen=True)
+class BandwidthKernel(CompiledKernel):
+    """A kernel that falls from 1 to 0 with r / h.
+
+    The bandwidth is a number; a list of numbers, which share one pass over the distances; or "median", the median
+    distance between the pooled samples.
+    """
+
+    bandwidth: Bandwidth = "median"
+    bounded: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bandwidth", _checked_bandwidth(self.bandwidth))
+
+    @property
+    def bandwidths(self) -> tuple[float, ...] | None:
+        return self.bandwidth if isinstance(self.bandwidth, tuple) else None
+
+    @property
+    def needs_median(self) -> bool:
+        return self.bandwidth == "median"
+
+    def with_bandwidth(self, bandwidth: Bandwidth) -> Self:
+        return replace(self, bandwidth=bandwidth)
+
+    def diagonal(self, x: Array) -> Array:
+        return np.ones(len(x))
+
+    def _over_squared_bandwidth(self, numerator: float) -> Array:
+        if self.needs_median:
+            raise InputError(f"{self} has no values until it has data. Give the bandwidth as a number.")
+        return numerator / np.array(self.bandwidth, ndmin=1) ** 2
+
+
+@dataclass(frozen=True)
+class Gaussian(BandwidthKernel):
+    """exp(-r² / 2h²)"""
+
+    def formula(self, features: int) -> formulas.Formula:
+        return formulas.GaussianFormula(self._over_squared_bandwidth(0.5))
+
+
+@dataclass(frozen=True)
+class Laplace(BandwidthKernel):
+    """exp(-r / h)"""
+
+    def formula(self, features: int) -> formulas.Formula:
+        return formulas.LaplaceFormula(self._over_squared_bandwidth(1))
+
+
+@dataclass(frozen=True)
+class Matern(BandwidthKernel):
+    """With s = √(2 nu) r / h: (1 + s) exp(-s) for nu = 1.5, and (1 + s + s²/3) exp(-s) for nu = 2.5."""
+
+    nu: float = 1.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require(self.nu in (1.5, 2.5), "Matern's nu", self.nu, "1.5 or 2.5 (Laplace is the case 0.5)")
+
+    def formula(self, features: int) -> formulas.Formula:
+        return formulas.MaternFormula(self._over_squared_bandwidth(2 * self.nu), curvature=(self.nu - 1.5) / 3)
+
+
+@dataclass(frozen=True)
+class InverseMultiquadric(BandwidthKernel):
+    """1 / √(1 + r²/h²)"""
+
+    def formula(self, features: int) -> formulas.Formula:
+        return formulas.InverseMultiquadricFormula(self._over_squared_bandwidth(1))
+
+
+@dataclass(frozen=True)
+class Energy(CompiledKernel):
+    """-r ** exponent. With exponent 1, MMD² is the energy distance, and the kernel score is the energy score."""
+
+    exponent: float = 1.0
+
+    def __post_init__(self) -> None:
+        valid = _is_number(self.exponent) and 0 < self.exponent < 2
+        _require(valid, "Energy's exponent", self.exponent, "above 0 and below 2")
+
+    def formula(self, features: int) -> formulas.Formula:
+        formula = formulas.DistanceFormula if self.exponent == 1 else formulas.PowerFormula
+        return formula(np.array([self.exponent / 2], float))
+
+    def diagonal(self, x: Array) -> Array:
+        return np.zeros(len(x))
+
+
+@dataclass(frozen=True)
+class Polynomial(CompiledKernel):
+    """(scale * x·y + offset) ** degree. The scale defaults to 1 / features."""
+
+    degree: int = 3
+    scale: float | None = None
+    offset: float = 1.0
+
+    def __post_init__(self) -> None:
+        degree, scale, offset = self.degree, self.scale, self.offset
+        _require(_is_number(degree) and degree in range(1, 1001), "The degree", degree, "a whole number from 1 to 1000")
+        _require(scale is None or (_is_number(scale) and scale > 0), "Polynomial's scale", scale, "a positive number")
+        _require(_is_number(offset) and offset >= 0, "Polynomial's offset", offset, "zero or a positive number")
+
+    def formula(self, features: int) -> formulas.PolynomialFormula:
+        rates = np.array([self.scale or 1 / features], float)
+        return formulas.PolynomialFormula(rates, float(self.offset), int(self.degree))
+
+    def diagonal(self, x: Array) -> Array:
+        rates, offset, degree = self.formula(x.shape[1])
+        with np.errstate(over="ignore"):
+            return np.asarray((rates * np.einsum("ij,ij->i", x, x, dtype=float) + offset) ** degree)
+
+
+KERNELS: dict[str, type[CompiledKernel]] = {
+    "gaussian": Gaussian,
+    "laplace": Laplace,
+    "matern": Matern,
+    "inverse-multiquadric": InverseMultiquadric,
+    "energy": Energy,
+    "polynomial": Polynomial,
+}
+
+
+def parameters(kernel: Any) -> list[str]:
+    return [field.name for field in fields(kernel)]
+
+
+def require_kernel(kernel: object) -> None:
+    _require(isinstance(kernel, Kernel), "kernel", kernel, "a kernel object, such as ds.Gaussian(1.0) or ds.Energy()")
+
+
+def require_fixed_kernel(kernel: Kernel) -> None:
+    """A score is proper only if its kernel is settled before the forecast is seen."""
+    require_kernel(kernel)
+    if kernel.needs_median:
+        raise InputError(
+            "A score needs a fixed bandwidth: with the median distance, a forecast would help to choose the rule that "
+            "scores it, and the score would not be proper. Give a number, such as ds.median_distance of past outcomes."
+        )
+
+
+def _checked_bandwidth(given: Any) -> Bandwidth:
+    if isinstance(given, str) and given == "median":
+        return "median"
+    plain = np.asarray(given, object).tolist()
+    values = plain if isinstance(plain, list) else [plain]
+    valid = bool(values) and all(_is_number(value) and SMALLEST <= value <= LARGEST for value in values)
+    expected = f'"median", a positive number (from {SMALLEST:g} to {LARGEST:g}) or a list of such numbers'
+    _require(valid, "The bandwidth", given, expected)
+    _require(len(values) <= MOST_BANDWIDTHS, "The number of bandwidths", len(values), f"at most {MOST_BANDWIDTHS:,}")
+    _require(len(set(values)) == len(values), "The list of bandwidths", given, "free of repeats")
+    return tuple(map(float, values)) if isinstance(plain, list) else float(plain)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and bool(np.isfinite(float(value)))
+
+
+def _require(valid: bool, what: str, given: object, expected: str) -> None:
+    if not valid:
+        raise InputError(f"{what} must be {expected}, not {given!r}.")

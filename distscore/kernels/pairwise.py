@@ -1,0 +1,145 @@
+"""Feeds the compiled loop: picks the precision and the way to measure pairs, and lays the data out for it."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from llvmlite.binding import get_host_cpu_name
+
+from distscore.arrays import Array, length, slices_up_to
+from distscore.kernels import tiles
+from distscore.kernels.formulas import Formula, PolynomialFormula
+from distscore.kernels.simd import aligned_zeros, lanes
+from distscore.threads import one_blas_thread
+
+Precision: TypeAlias = Literal["float64", "float32"]
+
+# Squares of values and bandwidths in this range neither overflow nor vanish, in float64 and in float32.
+SMALLEST, LARGEST = 1e-140, 1e140
+_SMALLEST_SINGLE, _LARGEST_SINGLE = 1e-10, 1e10
+
+# From this many features BLAS is faster than direct differences. Zen subtracts and multiplies on separate pipes,
+# so there the differences cost no more than a product, until a strip outgrows the second-level cache.
+PRODUCTS_FROM = 3000 if get_host_cpu_name().startswith("znver") else 48
+
+# |s|² + |p|² - 2 s·p loses as many bits as the distance is smaller than the norms.
+_TRUSTED_SHARE = {"float64": 2.0**-12, "float32": 2.0**-7}
+_PRODUCT_ROWS = 1024
+
+
+class Spans(NamedTuple):
+    """Point j is paired with the sources from first[j] up to, but not including, last[j]."""
+
+    first: Array
+    last: Array
+
+
+class _Panel(NamedTuple):
+    measurer: tiles.Measurer
+    sources: slice
+    points: slice
+
+
+def sums_at(
+    formula: Formula, points: Array, sources: Array, weights: Array, spans: Spans | None, precision: Precision
+) -> Array:
+    """For each point, the weighted sum of the formula's values over its span of sources, as (bandwidth, point)."""
+    if not (len(points) and len(sources)):
+        return np.zeros((len(formula.rates), len(points)))
+    if spans is None:
+        spans = Spans(np.zeros(len(points), np.int64), np.full(len(points), len(sources)))
+    if precision == "float32" and _fits_single(formula, points, sources, weights):
+        sums = _sums_at(formula, points, sources, weights, spans, np.dtype("float32"))
+        if np.isfinite(sums).all():
+            return sums
+    return _sums_at(formula, points, sources, weights, spans, np.dtype("float64"))
+
+
+def matrix(formula: Formula, sources: Array, points: Array) -> Array:
+    """The formula's float64 value for every pair, as (bandwidth, source, point)."""
+    real = np.dtype("float64")
+    values = np.zeros((len(formula.rates), len(sources), len(points) + lanes(real)))
+    for measurer, rows, columns in _panels(formula, points, sources, None, real):
+        tiles.add_values(formula, measurer, (rows.start, length(rows)), (columns.start, length(columns)), _scratch(real), values)
+    return values[..., : len(points)]
+
+
+def _sums_at(formula: Formula, points: Array, sources: Array, weights: Array, spans: Spans, real: np.dtype[Any]) -> Array:
+    sums = np.zeros((len(formula.rates), len(points)))
+    weights, scratch = _ready(weights, real), _scratch(real)
+    cached_rows = tiles.cached_rows(sources.shape[1] * real.itemsize)
+    for measurer, rows, columns in _panels(formula, points, sources, spans, real):
+        first, last = (edge[columns].astype(np.int64) - rows.start for edge in spans)
+        part = aligned_zeros((len(sums), _padded(length(columns), real)), sums.dtype)
+        tiles.add_sums(formula, measurer, weights[rows], first, last, cached_rows, scratch, part)
+        sums[:, columns] += part[:, : length(columns)]
+    return sums
+
+
+def _fits_single(formula: Formula, points: Array, sources: Array, weights: Array) -> bool:
+    sizes = [max(-float(data.min()), float(data.max())) for data in (points, sources, weights)]
+    scales = [*filter(None, sizes), *formula.rates**-0.5]
+    return min(scales) >= _SMALLEST_SINGLE and max(scales) <= _LARGEST_SINGLE
+
+
+def _panels(formula: Formula, points: Array, sources: Array, spans: Spans | None, real: np.dtype[Any]) -> Iterator[_Panel]:
+    by_distance = not isinstance(formula, PolynomialFormula)
+    if points.shape[1] >= PRODUCTS_FROM:
+        yield from _product_panels(points, sources, spans, real, by_distance)
+        return
+    if by_distance and not (np.can_cast(points.dtype, real) and np.can_cast(sources.dtype, real)):
+        points, sources = _centred(points, sources, real)
+    strips = aligned_zeros((_padded(len(points), real) // lanes(real), points.shape[1], lanes(real)), real)
+    tiles.pack(_ready(points, real), strips)
+    measurer = (tiles.Differences if by_distance else tiles.Dots)(_ready(sources, real), strips)
+    yield _Panel(measurer, slice(0, len(sources)), slice(0, len(points)))
+
+
+def _product_panels(
+    points: Array, sources: Array, spans: Spans | None, real: np.dtype[Any], by_distance: bool
+) -> Iterator[_Panel]:
+    exact = real if np.can_cast(points.dtype, real) and np.can_cast(sources.dtype, real) else np.dtype("float64")
+    points, sources = _ready(points, exact), _ready(sources, exact)
+    near_points, near_sources = _centred(points, sources, real) if by_distance else (points, sources)
+    near_points, near_sources = _ready(near_points, real), _ready(near_sources, real)
+    point_norms, source_norms = np.zeros(len(points) + lanes(real), real), np.vecdot(near_sources, near_sources)
+    point_norms[: len(points)] = np.vecdot(near_points, near_points)
+    # Narrow panels follow a triangle's edge closely; wide ones let BLAS pack the sources less often.
+    is_ragged = spans is not None and (np.ptp(spans.first) or np.ptp(spans.last))
+    for columns in slices_up_to(slice(0, len(points)), _PRODUCT_ROWS // 4 if is_ragged else _PRODUCT_ROWS):
+        reach = slice(0, len(sources))
+        if spans is not None:
+            reach = slice(max(0, spans.first[columns].min()), min(len(sources), spans.last[columns].max()))
+        for rows in slices_up_to(reach, _PRODUCT_ROWS) if length(reach) > 0 else ():
+            products = aligned_zeros((length(rows), _padded(length(columns), real) + 16), real)
+            with one_blas_thread():
+                np.matmul(near_sources[rows], near_points[columns].T, out=products[:, : length(columns)])
+            measurer: tiles.Measurer = tiles.Products(products)
+            if by_distance:
+                norms = source_norms[rows], point_norms[columns.start :]
+                trusted = _TRUSTED_SHARE[real.name]
+                measurer = tiles.DistancesFromProducts(products, *norms, trusted, sources[rows], points[columns])
+            yield _Panel(measurer, rows, columns)
+
+
+def _centred(points: Array, sources: Array, real: np.dtype[Any]) -> tuple[Array, Array]:
+    """Both sets about a centre that outliers cannot move, so that an offset costs no digits."""
+    spread_out = points[:: len(points) // 16 + 1]
+    centre = np.sort(spread_out, axis=0)[len(spread_out) // 2].astype(np.result_type(points, sources, real))
+    near_points, near_sources = (np.subtract(data, centre, out=np.empty(data.shape, real)) for data in (points, sources))
+    return near_points, near_sources
+
+
+def _ready(data: Array, real: np.dtype[Any]) -> Array:
+    """A contiguous read-only view. numba would compile a loop again for arrays that differ in either respect."""
+    view = np.ascontiguousarray(data, real).view()
+    view.flags.writeable = False
+    return view
+
+
+def _scratch(real: np.dtype[Any]) -> Array:
+    return aligned_zeros((tiles.TILE_ROWS + 2, lanes(real)), real)
+
+
+def _padded(count: int, real: np.dtype[Any]) -> int:
+    return count + -count % lanes(real)
