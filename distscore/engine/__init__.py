@@ -1,0 +1,6 @@
+"""Runs plans. It knows no maths.
+
+A plan (`plan`) is stages of numbered units, whose states merge in one fixed order (`fold`). There are three ways to
+run one, and all give the same bits: at once (`eager`), as a Dask graph for the caller to compute (`lazy`), and as a
+job with checkpoints and a result store (`driver`).
+"""

@@ -1,0 +1,69 @@
+"""The names, dimensions and labels of a plan's results, known before it runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from distscore.arrays import Data, is_lazy
+from distscore.engine import eager
+from distscore.engine.plan import Plan, State
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True)
+class Field:
+    dims: tuple[str, ...]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    dtype: str = "float64"
+    is_coordinate: bool = False
+
+
+@dataclass(frozen=True)
+class Layout:
+    fields: Mapping[str, Field]
+    sizes: Mapping[str, int]
+    coords: Mapping[str, Any] = field(default_factory=dict)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return tuple(self.sizes[dim] for dim in self.fields[name].dims)
+
+    def shaped(self, values: Mapping[str, Any]) -> State:
+        return {name: values[name].astype(about.dtype).reshape(self.shape(name)) for name, about in self.fields.items()}
+
+    def dataset(self, values: Mapping[str, Any]) -> "xr.Dataset":
+        import xarray as xr
+
+        variables = {name: (about.dims, values[name], dict(about.attrs)) for name, about in self.fields.items()}
+        coordinates = [name for name, about in self.fields.items() if about.is_coordinate]
+        return xr.Dataset(variables, self.coords).set_coords(coordinates)
+
+
+@dataclass(frozen=True)
+class Computation:
+    """A plan and the layout of its results: the one thing behind both a Python function and a job."""
+
+    plan: Plan[State]
+    layout: Layout
+
+    def values(self) -> dict[str, Any]:
+        """Dask arrays if any input is lazy, and otherwise NumPy arrays, computed now."""
+        plan, layout = self.plan.then(self.layout.shaped), self.layout
+        if not any(map(is_lazy, plan.inputs.values())):
+            return eager.compute(plan)
+        from distscore.engine import lazy
+
+        return lazy.arrays(plan, {name: (layout.shape(name), about.dtype) for name, about in layout.fields.items()})
+
+    def dataset(self) -> "xr.Dataset":
+        return self.layout.dataset(self.values())
+
+    def variable(self, name: str, *, labelled: bool) -> Data:
+        if labelled:
+            return self.dataset()[name]
+        value = self.values()[name]
+        return value if is_lazy(value) else value[()]
+
+    def as_job(self) -> "Plan[xr.Dataset]":
+        return self.plan.then(self.layout.shaped).then(self.layout.dataset)

@@ -1,0 +1,123 @@
+"""What a computation must say about itself for the engine to run it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeAlias, TypeVar
+
+import numpy as np
+
+from distscore.arrays import Array, Box, Source
+
+State: TypeAlias = dict[str, Array]  # no object arrays: states are stored without pickle
+Known: TypeAlias = Mapping[str, State]  # the results of earlier stages, by name
+Inputs: TypeAlias = Mapping[str, Source]
+Result = TypeVar("Result")
+Other = TypeVar("Other")
+
+MOST_UNITS = 10**6
+
+
+class Stage(ABC):
+    """Independent units of work. A stage travels with every task, so it holds settings and shapes but no data.
+
+    Its units follow from the job and the shape of the input, never from the machine. A unit may run twice.
+    """
+
+    # Raise this when a unit's number or state comes to mean something else, so that old checkpoints are not reused.
+    revision: ClassVar[int] = 1
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """Unique in the plan, and shown to users."""
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The earlier stages whose results this one is given. Neighbours that do not need each other run together."""
+        return ()
+
+    @property
+    @abstractmethod
+    def units(self) -> int:
+        """At least one. Put the longest first."""
+
+    @property
+    @abstractmethod
+    def seconds(self) -> float:
+        """Projected processor time of all the units."""
+
+    @property
+    @abstractmethod
+    def memory(self) -> int:
+        """Projected peak bytes of one unit."""
+
+    def wanted(self, known: Known) -> bool:
+        """A stage that earlier results make needless runs nothing, and its result is empty."""
+        return True
+
+    def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
+        """The boxes of the inputs within which the unit reads."""
+        return ()
+
+    @abstractmethod
+    def run(self, unit: int, inputs: Inputs, known: Known) -> State: ...
+
+    def merge(self, earlier: State, later: State) -> State:
+        """Combine the states of two adjacent runs of units, changing neither."""
+        return added(earlier, later)
+
+    def conclude(self, merged: State, known: Known) -> State:
+        """Turn the state of all the units into the stage's result, or raise if it shows the input to be bad."""
+        return merged
+
+
+def added(earlier: State, later: State) -> State:
+    return {name: earlier[name] + later[name] for name in earlier}
+
+
+def concatenated(earlier: State, later: State) -> State:
+    return {name: np.concatenate([earlier[name], later[name]]) for name in earlier}
+
+
+@dataclass(frozen=True)
+class Plan(Generic[Result]):
+    inputs: Inputs
+    stages: Sequence[Stage]
+    finish: Callable[[Known], Result]
+    result_memory: int = 0  # projected bytes of the merged states and the result
+
+    def then(self, step: Callable[[Result], Other]) -> "Plan[Other]":
+        return Plan(self.inputs, self.stages, _Chained(self.finish, step), self.result_memory)
+
+    def rounds(self) -> Iterator[list[Stage]]:
+        """Runs of consecutive stages that can share the workers."""
+        together: list[Stage] = []
+        for stage in self.stages:
+            if any(other.name in stage.needs for other in together):
+                yield together
+                together = []
+            together.append(stage)
+        yield together
+
+
+@dataclass(frozen=True)
+class _Chained(Generic[Result, Other]):
+    first: Callable[[Known], Result]
+    second: Callable[[Result], Other]
+
+    def __call__(self, known: Known) -> Other:
+        return self.second(self.first(known))
+
+
+def given_to(stage: Stage, known: Known) -> Known:
+    return {name: known[name] for name in stage.needs}
+
+
+def unit_seconds(total_seconds: float) -> float:
+    """How long each unit of some work should take.
+
+    Small work gets about a hundred units, so that cores stay level and little is lost in a crash. Units then grow
+    to two seconds, to a minute once there are thousands of them, and further only to keep the graph small.
+    """
+    return max(0.01, min(total_seconds / 96, 2), min(total_seconds / 4096, 60), total_seconds / 32_768)

@@ -1,0 +1,45 @@
+"""Takes a plan through its stages, given a way to run units."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from distscore.engine.fold import Fold
+from distscore.engine.plan import Inputs, Known, Plan, Result, Stage, State, given_to
+from distscore.threads import one_blas_thread
+
+
+class Unit(NamedTuple):
+    """All that a worker needs to run one unit."""
+
+    stage: Stage
+    number: int
+    inputs: Inputs
+    known: Known
+
+    def run(self) -> State:
+        with one_blas_thread():
+            return self.stage.run(self.number, self.inputs, self.known)
+
+    def __str__(self) -> str:
+        return f"unit {self.number} of {self.stage.name!r}"
+
+
+Accept: TypeAlias = Callable[[Unit, State], None]
+RunUnits: TypeAlias = Callable[[Sequence[Unit], Accept], None]
+
+
+def carry_out(plan: Plan[Result], run_units: RunUnits) -> Result:
+    """`run_units` must hand every unit's state to its second argument once, in any order."""
+    known: dict[str, State] = {}
+    for stages in plan.rounds():
+        wanted = [stage for stage in stages if stage.wanted(given_to(stage, known))]
+        known |= {stage.name: {} for stage in stages} | _results(wanted, plan.inputs, known, run_units)
+    return plan.finish(known)
+
+
+def _results(stages: Sequence[Stage], inputs: Inputs, known: Known, run_units: RunUnits) -> dict[str, State]:
+    folds = {stage.name: Fold(stage) for stage in stages}
+    given = {stage.name: given_to(stage, known) for stage in stages}
+    units = [Unit(stage, number, inputs, given[stage.name]) for stage in stages for number in range(stage.units)]
+    run_units(units, lambda unit, state: folds[unit.stage.name].add(unit.number, state))
+    return {stage.name: stage.conclude(folds[stage.name].merged, given[stage.name]) for stage in stages}
