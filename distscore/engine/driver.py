@@ -83,6 +83,7 @@ def _finish(work: Work, output: Output, workers: Workers, progress: Progress) ->
     fingerprint = work.fingerprint(identities)
     if output.holds(fingerprint):
         log.info("%s already holds the result of this job.", output.location)
+        output.discard_work(fingerprint)
         return
     runner = _Runner(workers, output.checkpoints(fingerprint), work.sources, progress)
     result = carry_out(work.plan, runner.run_units)

@@ -18,6 +18,11 @@ class Field:
     attrs: Mapping[str, Any] = field(default_factory=dict)
     dtype: str = "float64"
     is_coordinate: bool = False
+    is_detail: bool = False  # stored, but printed only on request
+
+    @property
+    def stored_attrs(self) -> dict[str, Any]:
+        return {**self.attrs, "detail": 1} if self.is_detail else dict(self.attrs)
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,7 @@ class Layout:
     def dataset(self, values: Mapping[str, Any]) -> "xr.Dataset":
         import xarray as xr
 
-        variables = {name: (about.dims, values[name], dict(about.attrs)) for name, about in self.fields.items()}
+        variables = {name: (about.dims, values[name], about.stored_attrs) for name, about in self.fields.items()}
         coordinates = [name for name, about in self.fields.items() if about.is_coordinate]
         return xr.Dataset(variables, self.coords).set_coords(coordinates)
 

@@ -1,8 +1,8 @@
 """A job's claim on its output: the lock, the folder of unfinished work beside it, and publishing the result.
 
-    OUT                        appears in one rename, when it is whole
-    OUT.partial/distscore.lock marks the folder as ours; the system frees the lock when its holder dies
-    OUT.partial/FINGERPRINT/   the checkpoints of one job on one input
+OUT                        appears in one rename, when it is whole
+OUT.partial/distscore.lock marks the folder as ours; the system frees the lock when its holder dies
+OUT.partial/FINGERPRINT/   the checkpoints of one job on one input
 """
 
 import shutil
@@ -78,10 +78,10 @@ class Output:
             shutil.rmtree(replaced, ignore_errors=True)
             self._path.rename(replaced)
         draft.rename(self._path)
-        self.discard_work()
+        self.discard_work("*")
 
-    def discard_work(self) -> None:
-        for folder in self._work.iterdir():
+    def discard_work(self, fingerprint: str) -> None:
+        for folder in [*self._work.glob(fingerprint), self._work / "replaced"]:
             shutil.rmtree(folder, ignore_errors=True)  # spares the lock, which is a file
 
     def _remove_work_if_empty(self) -> None:

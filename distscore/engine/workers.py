@@ -123,7 +123,7 @@ class _Attempt:
         except DistscoreError as error:
             return [error]
         except Exception as error:
-            failure = RunError(f"{str(self.item).capitalize()} failed with {type(error).__name__}: {error}")
+            failure = RunError(f"The job failed at {self.item}, with {type(error).__name__}: {error}")
             failure.__cause__ = error
             return [failure]
 
@@ -193,7 +193,9 @@ class _Cluster(Workers):
                 if not running:
                     return
                 batch = completed.next_batch()  # type: ignore[no-untyped-call]
-                _deliver(list(zip([running.pop(future) for future in batch], self._gather(batch), strict=True)), deliver)
+                _deliver(
+                    list(zip([running.pop(future) for future in batch], self._gather(batch), strict=True)), deliver
+                )
         finally:
             for future in running:
                 future.release()
@@ -202,4 +204,6 @@ class _Cluster(Workers):
         try:
             return [list(attempt) for attempt in self.client.gather(futures)]
         except Exception as error:
-            raise RunError(f"The cluster failed with {type(error).__name__}: {error} Run the job again to resume.") from error
+            raise RunError(
+                f"The cluster failed with {type(error).__name__}: {error} Run the job again to resume."
+            ) from error

@@ -46,7 +46,12 @@ class Kernel(ABC):
 
     @abstractmethod
     def sums_at(
-        self, points: Array, sources: Array, weights: Array, spans: Spans | None = None, precision: Precision = "float64"
+        self,
+        points: Array,
+        sources: Array,
+        weights: Array,
+        spans: Spans | None = None,
+        precision: Precision = "float64",
     ) -> Array:
         """For each point j, the sum of weights[i] * k(sources[i], points[j]) over its span of sources, or over all."""
 
@@ -74,7 +79,12 @@ class CompiledKernel(Kernel):
         return pairwise.matrix(self.formula(x.shape[1]), x, y)
 
     def sums_at(
-        self, points: Array, sources: Array, weights: Array, spans: Spans | None = None, precision: Precision = "float64"
+        self,
+        points: Array,
+        sources: Array,
+        weights: Array,
+        spans: Spans | None = None,
+        precision: Precision = "float64",
     ) -> Array:
         return pairwise.sums_at(self.formula(points.shape[1]), points, sources, weights, spans, precision)
 

@@ -60,11 +60,15 @@ def matrix(formula: Formula, sources: Array, points: Array) -> Array:
     real = np.dtype("float64")
     values = np.zeros((len(formula.rates), len(sources), len(points) + lanes(real)))
     for measurer, rows, columns in _panels(formula, points, sources, None, real):
-        tiles.add_values(formula, measurer, (rows.start, length(rows)), (columns.start, length(columns)), _scratch(real), values)
+        tiles.add_values(
+            formula, measurer, (rows.start, length(rows)), (columns.start, length(columns)), _scratch(real), values
+        )
     return values[..., : len(points)]
 
 
-def _sums_at(formula: Formula, points: Array, sources: Array, weights: Array, spans: Spans, real: np.dtype[Any]) -> Array:
+def _sums_at(
+    formula: Formula, points: Array, sources: Array, weights: Array, spans: Spans, real: np.dtype[Any]
+) -> Array:
     sums = np.zeros((len(formula.rates), len(points)))
     weights, scratch = _ready(weights, real), _scratch(real)
     cached_rows = tiles.cached_rows(sources.shape[1] * real.itemsize)
@@ -82,7 +86,9 @@ def _fits_single(formula: Formula, points: Array, sources: Array, weights: Array
     return min(scales) >= _SMALLEST_SINGLE and max(scales) <= _LARGEST_SINGLE
 
 
-def _panels(formula: Formula, points: Array, sources: Array, spans: Spans | None, real: np.dtype[Any]) -> Iterator[_Panel]:
+def _panels(
+    formula: Formula, points: Array, sources: Array, spans: Spans | None, real: np.dtype[Any]
+) -> Iterator[_Panel]:
     by_distance = not isinstance(formula, PolynomialFormula)
     if points.shape[1] >= PRODUCTS_FROM:
         yield from _product_panels(points, sources, spans, real, by_distance)
@@ -126,7 +132,9 @@ def _centred(points: Array, sources: Array, real: np.dtype[Any]) -> tuple[Array,
     """Both sets about a centre that outliers cannot move, so that an offset costs no digits."""
     spread_out = points[:: len(points) // 16 + 1]
     centre = np.sort(spread_out, axis=0)[len(spread_out) // 2].astype(np.result_type(points, sources, real))
-    near_points, near_sources = (np.subtract(data, centre, out=np.empty(data.shape, real)) for data in (points, sources))
+    near_points, near_sources = (
+        np.subtract(data, centre, out=np.empty(data.shape, real)) for data in (points, sources)
+    )
     return near_points, near_sources
 
 

@@ -1,0 +1,61 @@
+"""Gathers the commands, and turns errors into messages and exit statuses."""
+
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import distscore
+from distscore.cli import demo, jobs, mmd, query
+from distscore.errors import DistscoreError, InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+for module in (demo, jobs, mmd, query):
+    app.add_typer(module.commands)
+
+_INTERRUPTED = 130
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"distscore {distscore.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _distscore(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Kernel scores, Gram sums and MMD, blockwise on Dask."""
+
+
+def main() -> None:
+    log = logging.getLogger("distscore")
+    log.setLevel(logging.INFO)
+    log.addHandler(_ToStandardError())
+    try:
+        app(prog_name="distscore")
+    except DistscoreError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        _leave(2 if isinstance(error, InputError) else 1)
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED:
+            print("Interrupted. Finished units are kept; the same command resumes.", file=sys.stderr)
+            _leave(_INTERRUPTED)
+        raise
+
+
+class _ToStandardError(logging.Handler):
+    """Looks the stream up for each message, so that a progress bar can keep messages above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"{'Warning: ' * (record.levelno >= logging.WARNING)}{record.getMessage()}", file=sys.stderr)
+
+
+def _leave(status: int) -> None:
+    """Exit without waiting for the units that are still running, which may take a minute."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)

@@ -1,0 +1,62 @@
+"""Opens a job's inputs, and keeps track of the files behind them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import xarray as xr
+
+from distscore.data import files
+from distscore.data.files import Piece, Stamps
+from distscore.data.labelled import coordinates_of, labelled, spelled, title_of
+from distscore.data.stored import Store
+from distscore.errors import InputError, RunError
+from distscore.places import contains
+
+MissingChunks: TypeAlias = Literal["error", "fill"]
+
+
+@dataclass(frozen=True)
+class _Watched:
+    location: str
+    stamps: Stamps
+    look_again: Callable[[], Stamps]
+
+
+class Catalog:
+    def __init__(self, output: str | None = None) -> None:
+        self._output = output
+        self._inputs: dict[str, _Watched] = {}
+
+    def array(self, role: str, store: Store, name: str, missing_chunks: MissingChunks = "error") -> xr.DataArray:
+        """A variable with its coordinates. `role` names it among the job's inputs."""
+        names = [name, *coordinates_of(store, name)]
+        stamps = self.watch(role, store.location, lambda: {k: v for n in names for k, v in store.stamps(n).items()})
+        if missing_chunks == "error" and (box := next(store.absent(name, stamps), None)) is not None:
+            raise InputError(
+                f"{title_of(store, name)} lacks the chunk at {spelled(box)}. Either the store is half-written, or its "
+                "writer left out chunks that hold only the fill value. If it is the second, accept them with "
+                '--missing-chunks fill, or missing_chunks = "fill" beside the path in a job file.'
+            )
+        return labelled(store, name)
+
+    def watch(self, role: str, location: str, look: Callable[[], Stamps]) -> Stamps:
+        """Make the files that `look` finds at a place part of the job's identity."""
+        if self._output and (contains(location, self._output) or contains(self._output, location)):
+            raise InputError(f"The output {self._output} overlaps the input {location}. Choose another output.")
+        self._inputs[role] = _Watched(location, look(), look)
+        return self._inputs[role].stamps
+
+    def identities(self, mapper: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]) -> dict[str, str]:
+        pieces = list(dict.fromkeys(piece for entry in self._inputs.values() for piece in files.pieces(entry.stamps)))
+        digests = dict(zip(pieces, mapper(Piece.digest, pieces), strict=True))
+        return {role: files.identity(entry.location, entry.stamps, digests) for role, entry in self._inputs.items()}
+
+    def require_unchanged(self) -> None:
+        for entry in self._inputs.values():
+            try:
+                is_unchanged = entry.look_again() == entry.stamps
+            except FileNotFoundError:
+                is_unchanged = False
+            if not is_unchanged:
+                raise RunError(f"{entry.location} changed while the job was running. Run it again once that is over.")

@@ -1,0 +1,1 @@
+"""Eliciting forecasts as samples, after Zawadzki and Lahaie, *Nonparametric Scoring Rules* (2015)."""

@@ -1,0 +1,34 @@
+"""Describes a plan's units, work and memory, without running it."""
+
+from typing import Any
+
+from dask.utils import format_bytes, format_time
+
+from distscore.engine.memory import Projection
+from distscore.engine.plan import Plan, Stage
+from distscore.engine.rounds import Unit
+from distscore.engine.workers import Venue
+
+
+def outlook(plan: Plan[Any], venue: Venue) -> str:
+    """Raises if the plan cannot fit, or if a sample of the input is bad."""
+    projection = Projection.of(plan)
+    workers = venue.local_workers(projection) if venue.is_local else None
+    for stage in plan.stages:
+        if not stage.needs and any(stage.reads(0)):
+            Unit(stage, 0, plan.inputs, {}).run()
+    units, seconds = sum(stage.units for stage in plan.stages), sum(stage.seconds for stage in plan.stages)
+    width = max(len(stage.name) for stage in plan.stages)
+    lines = [f"{'stage':{width}}  {'units':>9}  {'core time':>12}  {'unit memory':>12}"]
+    lines += [_line(stage, width) for stage in plan.stages]
+    lines += ["", f"Work: {units:,} units, roughly {format_time(seconds)} of one core's time."]
+    if workers is None:
+        lines.append(f"Memory: up to {format_bytes(projection.worker(1))} on a worker of one thread.")
+    else:
+        peak = projection.peak(workers, processes=venue.uses_processes)
+        lines.append(f"Memory: up to {format_bytes(peak)} with {workers} worker{'s' * (workers > 1)}.")
+    return "\n".join(lines)
+
+
+def _line(stage: Stage, width: int) -> str:
+    return f"{stage.name:{width}}  {stage.units:9,}  {format_time(stage.seconds):>12}  {format_bytes(stage.memory):>12}"

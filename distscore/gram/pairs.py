@@ -1,0 +1,167 @@
+"""Sums a kernel over pairs of rows directly, a pair of panels to a unit."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import isqrt
+
+import numpy as np
+
+from distscore.arrays import Array, Box, slices_up_to
+from distscore.engine.plan import Inputs, Known, Stage, State, unit_seconds
+from distscore.gram.median import MEDIAN, settled
+from distscore.gram.samples import BLOCK_BYTES, Block, Panels, Samples
+from distscore.gram.survey import survey_of
+from distscore.kernels.kernels import Kernel
+from distscore.kernels.pairwise import Precision, Spans
+
+_MOST_BLOCK_ROWS = 2**16
+_FEWEST_PANEL_ROWS = 1024  # below this, laying out the rows costs a noticeable share of the pairs' time
+_FEW_POINTS = 128  # too few to fill the lanes
+
+
+@dataclass(frozen=True)
+class Pairs(Stage):
+    """Its result is `sums`, as (bandwidth, set of x), of weighted kernel values."""
+
+    x: Samples
+    y: Samples
+    kernel: Kernel
+    precision: Precision
+
+    @property
+    @abstractmethod
+    def pairs(self) -> int: ...
+
+    @abstractmethod
+    def spans(self, unit: int) -> tuple[slice, slice]:
+        """The rows of x and of y that the unit pairs."""
+
+    @abstractmethod
+    def _sums(self, kernel: Kernel, inputs: Inputs, x: Block, y_span: slice) -> Iterator[Array]:
+        """Terms, as (bandwidth, row of x), that add up to each row's sum over its partners in the span."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.x.name} with {self.y.name}"
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        surveys = dict.fromkeys(map(survey_of, (self.x, self.y)))
+        return (*surveys, MEDIAN) if self.kernel.needs_median else tuple(surveys)
+
+    @cached_property
+    def seconds(self) -> float:
+        return self.pairs * self._seconds_per_pair
+
+    @property
+    def memory(self) -> int:
+        rows = min(self._block_rows, max(self.x.size, self.y.size))
+        return rows * (6 * self.x.row_bytes + 32 * self.kernel.outputs) + BLOCK_BYTES // 2
+
+    def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
+        x_span, y_span = self.spans(unit)
+        return [*self.x.reads(x_span), *self.y.reads(y_span)]
+
+    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+        kernel, (x_span, y_span), rows = settled(self.kernel, known), self.spans(unit), self.x.rows
+        first_set = x_span.start // rows
+        sums = np.zeros((kernel.outputs, (x_span.stop - 1) // rows + 1 - first_set))
+        for x in self._blocks(self.x, inputs, x_span):
+            by_row = sum(self._sums(kernel, inputs, x, y_span), np.zeros((kernel.outputs, 1))) * x.weights
+            if sums.shape[1] == 1:
+                sums += by_row.sum(axis=1, keepdims=True)
+            else:
+                sets, starts = np.unique(x.positions // rows, return_index=True)
+                sums[:, sets - first_set] += np.add.reduceat(by_row, starts, axis=1)
+        return {"first_set": np.array(first_set), "sums": sums}
+
+    def merge(self, earlier: State, later: State) -> State:
+        """A state spans only the sets that its units touched, so that it stays small when there are many."""
+        starts = [int(state["first_set"]) for state in (earlier, later)]
+        stop = max(start + state["sums"].shape[1] for start, state in zip(starts, (earlier, later), strict=True))
+        sums = np.zeros((self.kernel.outputs, stop - min(starts)))
+        for start, state in zip(starts, (earlier, later), strict=True):
+            sums[:, start - min(starts) :][:, : state["sums"].shape[1]] += state["sums"]
+        return {"first_set": np.array(min(starts)), "sums": sums}
+
+    @property
+    def _seconds_per_pair(self) -> float:
+        return self.kernel.seconds_per_pair(self.x.features)
+
+    @property
+    def _pairs_per_unit(self) -> int:
+        return max(_FEWEST_PANEL_ROWS**2, int(unit_seconds(self.seconds) / self._seconds_per_pair))
+
+    @property
+    def _block_rows(self) -> int:
+        return min(_MOST_BLOCK_ROWS, max(1, BLOCK_BYTES // (self.x.row_bytes + 8 * self.kernel.outputs)))
+
+    def _blocks(self, samples: Samples, inputs: Inputs, span: slice) -> Iterator[Block]:
+        blocks = (samples.block(inputs, part) for part in slices_up_to(span, self._block_rows))
+        return (block for block in blocks if len(block.weights))
+
+
+class Between(Pairs):
+    """Every row of x with every row of y, which is one set."""
+
+    @property
+    def pairs(self) -> int:
+        return self.x.size * self.y.size
+
+    @cached_property
+    def _panels(self) -> tuple[Panels, Panels]:
+        pairs = self._pairs_per_unit
+        y_rows = min(self.y.size, max(isqrt(pairs), pairs // self.x.size))
+        return self.x.panels(pairs // y_rows), self.y.panels(y_rows)
+
+    @property
+    def units(self) -> int:
+        return len(self._panels[0]) * len(self._panels[1])
+
+    def spans(self, unit: int) -> tuple[slice, slice]:
+        x_panel, y_panel = divmod(unit, len(self._panels[1]))
+        return self._panels[0][x_panel], self._panels[1][y_panel]
+
+    def _sums(self, kernel: Kernel, inputs: Inputs, x: Block, y_span: slice) -> Iterator[Array]:
+        for y in self._blocks(self.y, inputs, y_span):
+            if self.x.sets == 1 and len(x.weights) < _FEW_POINTS < len(y.weights):
+                # Only the total is needed, so y can lie across the lanes, and the rows of x share the sum by weight.
+                at_y = kernel.sums_at(y.points, x.points, x.weights / x.weights.sum(), None, self.precision)
+                yield (at_y * y.weights).sum(axis=1, keepdims=True)
+            else:
+                yield kernel.sums_at(x.points, y.points, y.weights, None, self.precision)
+
+
+class Within(Pairs):
+    """Every row of x with the later rows of its set: one triangle of the Gram matrix, without the diagonal."""
+
+    @property
+    def pairs(self) -> int:
+        return self.x.size * (self.x.rows - 1) // 2
+
+    @cached_property
+    def _panels(self) -> Panels:
+        return self.x.panels(max(isqrt(self._pairs_per_unit), self._pairs_per_unit // max(self.x.rows, 64)))
+
+    @property
+    def units(self) -> int:
+        return len(self._panels) * (self._panels.parts + 1) // 2
+
+    def spans(self, unit: int) -> tuple[slice, slice]:
+        """Panels on the diagonal come last, since they have half the pairs."""
+        panels = self._panels
+        if (on_diagonal := unit - (self.units - len(panels))) >= 0:
+            return panels[on_diagonal], panels[on_diagonal]
+        group, cell = divmod(unit, panels.parts * (panels.parts - 1) // 2)
+        later = (1 + isqrt(1 + 8 * cell)) // 2
+        earlier = cell - later * (later - 1) // 2
+        return panels[group * panels.parts + earlier], panels[group * panels.parts + later]
+
+    def _sums(self, kernel: Kernel, inputs: Inputs, x: Block, y_span: slice) -> Iterator[Array]:
+        set_ends = (x.positions // self.x.rows + 1) * self.x.rows
+        reach = slice(max(y_span.start, int(x.positions[0]) + 1), min(y_span.stop, int(set_ends[-1])))
+        for y in self._blocks(self.x, inputs, reach) if reach.start < reach.stop else ():
+            spans = Spans(y.positions.searchsorted(x.positions, "right"), y.positions.searchsorted(set_ends))
+            yield kernel.sums_at(x.points, y.points, y.weights, spans, self.precision)

@@ -1,0 +1,87 @@
+"""Reads a job from a TOML file or a mapping, and writes one back."""
+
+import os
+import pkgutil
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import tomli_w
+from pydantic_core import to_jsonable_python
+
+from distscore.errors import InputError, listed, require_choice
+from distscore.spec import Job
+
+JobLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Job
+
+# Imported on demand, so that a job pays only for its own kind.
+KINDS = {
+    "mmd": "distscore.twosample.job:MmdJob",
+    "sample-score": "distscore.elicitation.job:SampleScoreJob",
+}
+MOST_BYTES = 2**20
+
+
+def load(job: JobLike, settings: Sequence[str] = ()) -> Job:
+    """The validated job. Each of `settings` is KEY=VALUE, and replaces a key; a dot reaches into a table."""
+    if isinstance(job, Job):
+        return job
+    keys, base = (_plain(job), None) if isinstance(job, Mapping) else (_read(job), Path(job).absolute().parent)
+    for setting in settings:
+        _apply(setting, keys)
+    if "kind" not in keys:
+        raise InputError(f"The key kind is missing. Choose from: {listed(KINDS)}.")
+    require_choice("kind", keys["kind"], KINDS)
+    kind: type[Job] = pkgutil.resolve_name(KINDS[keys["kind"]])
+    return kind.parse(keys, base)
+
+
+def save(job: Job, path: Path, *, overwrite: bool) -> None:
+    text = tomli_w.dumps(job.resolved())
+    try:
+        if not overwrite and path.exists() and path.read_bytes() != text.encode():
+            raise InputError(f"{path} exists. Choose another name for the job file, or replace it with --overwrite.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(MOST_BYTES + 1)
+        if len(text) <= MOST_BYTES:
+            return _plain(tomllib.loads(text))
+    except OSError as error:
+        raise InputError(f"Cannot read the job file {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"The job file {path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (ValueError, RecursionError) as error:
+        hint = " Put a Windows path in single quotes." if "\\" in text else ""
+        raise InputError(f"The job file {path} is not valid TOML: {error}.{hint}") from error
+    raise InputError(f"The job file {path} is larger than the limit of 1 MiB.")
+
+
+def _plain(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy in which paths, dates, tuples and NumPy values are the text, lists and numbers of a file."""
+    try:
+        return dict(to_jsonable_python(dict(keys), fallback=lambda value: value.tolist()))
+    except (AttributeError, ValueError) as error:
+        raise InputError(f"A job holds only text, numbers, lists and tables: {error}") from error
+
+
+def _apply(setting: str, keys: dict[str, Any]) -> None:
+    key, equals, text = setting.partition("=")
+    if not equals:
+        raise InputError(f"A setting is KEY=VALUE, such as kernel.bandwidth=2, and {key!r} has no value.")
+    *tables, name = key.strip().split(".")
+    for table in tables:
+        keys = keys.setdefault(table, {})
+        if not isinstance(keys, dict):
+            raise InputError(f"Cannot set {key}: {table} is not a table.")
+    try:
+        keys[name] = _plain(tomllib.loads(f"value = {text}"))["value"]
+    except (ValueError, RecursionError):
+        keys[name] = text.strip()  # a shell has removed the quotes

@@ -1,0 +1,1 @@
+"""Shows a result. Everything here works from the result Dataset alone."""

@@ -1,0 +1,109 @@
+"""What the specs of all job files share: strict keys, paths relative to the file, and errors in plain words."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    SerializationInfo,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from distscore.data.catalog import Catalog
+from distscore.engine.layout import Computation
+from distscore.errors import InputError, unknown
+from distscore.places import place
+
+
+def _resolved(given: str, info: ValidationInfo) -> str:
+    return place(given, (info.context or {}).get("base"))
+
+
+def _written(location: str, info: SerializationInfo) -> str:
+    return "" if (info.context or {}).get("without_places") else location
+
+
+Place = Annotated[str, AfterValidator(_resolved), PlainSerializer(_written)]
+
+
+class Spec(BaseModel):
+    """A table of a job file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                raise unknown("key", key, cls.model_fields)
+        return given
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], base: Path | None = None) -> Self:
+        try:
+            return cls.model_validate(given, context={"base": base})
+        except ValidationError as error:
+            raise InputError(_explained(error.errors(), given)) from None
+
+
+class Job(Spec, ABC):
+    """A kind of job: its keys, and the computation that they describe."""
+
+    kind: str
+    output: Place | None = None
+
+    @abstractmethod
+    def computation(self, catalog: Catalog) -> Computation:
+        """Open the inputs through the catalog, check them, and plan the work."""
+
+    def resolved(self) -> dict[str, Any]:
+        """The job with its defaults, as a job file's keys."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def settings(self) -> dict[str, Any]:
+        """What decides the result. Where the files lie does not."""
+        return self.model_dump(mode="json", exclude_none=True, exclude={"output"}, context={"without_places": True})
+
+
+def _explained(errors: list[ErrorDetails], given: Mapping[str, Any]) -> str:
+    """One sentence for each key. A key that takes several types has an error for each."""
+    by_key: dict[str, list[ErrorDetails]] = {}
+    for error in errors:
+        by_key.setdefault(_key(error, given), []).append(error)
+    return " ".join(_sentence(key, group) for key, group in by_key.items())
+
+
+def _key(error: ErrorDetails, given: Any) -> str:
+    """The dotted key, without the names of types that pydantic puts among its parts."""
+    parts = []
+    for part in error["loc"]:
+        if (isinstance(given, Mapping) and part in given) or (isinstance(given, list) and isinstance(part, int)):
+            given = given[part]  # type: ignore[index]
+            parts.append(part)
+    if error["type"] == "missing":
+        parts.append(error["loc"][-1])
+    return ".".join(map(str, parts))
+
+
+def _sentence(key: str, errors: list[ErrorDetails]) -> str:
+    for error in errors:
+        if error["type"] == "missing":
+            return f"The key {key} is missing."
+        if error["type"] == "value_error":
+            return f"In {key}: {error['ctx']['error']}" if key else str(error["ctx"]["error"])
+    wanted = (
+        "a table" if error["type"] == "model_type" else error["msg"].removeprefix("Input should be ")
+        for error in errors
+    )
+    # What was given for a table may be a URL with a password in it.
+    given = "" if "://" in repr(errors[0]["input"]) else f", not {errors[0]['input']!r:.80}"
+    return f"The key {key} must be {' or '.join(dict.fromkeys(wanted))}{given}."
