@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -32,19 +33,31 @@ def _distscore(
 
 
 def main() -> None:
-    log = logging.getLogger("distscore")
+    status = exit_status(sys.argv[1:])
+    if status and threading.active_count() > 1:  # units that are still running may take a minute
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
+def exit_status(arguments: list[str]) -> int:
+    """Run a command."""
+    log, handler = logging.getLogger("distscore"), _ToStandardError()
     log.setLevel(logging.INFO)
-    log.addHandler(_ToStandardError())
+    log.addHandler(handler)
     try:
-        app(prog_name="distscore")
+        app(arguments, prog_name="distscore")
     except DistscoreError as error:
         print(f"Error: {error}", file=sys.stderr)
-        _leave(2 if isinstance(error, InputError) else 1)
+        return 2 if isinstance(error, InputError) else 1
     except SystemExit as ending:
         if ending.code == _INTERRUPTED:
             print("Interrupted. Finished units are kept; the same command resumes.", file=sys.stderr)
-            _leave(_INTERRUPTED)
-        raise
+        return int(ending.code or 0)
+    finally:
+        log.removeHandler(handler)
+    return 0
 
 
 class _ToStandardError(logging.Handler):
@@ -52,10 +65,3 @@ class _ToStandardError(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         print(f"{'Warning: ' * (record.levelno >= logging.WARNING)}{record.getMessage()}", file=sys.stderr)
-
-
-def _leave(status: int) -> None:
-    """Exit without waiting for the units that are still running, which may take a minute."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(status)

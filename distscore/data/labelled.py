@@ -101,7 +101,7 @@ def labelled(store: Store, name: str) -> xr.DataArray:
     packing = {key: value for key, value in variable.attrs.items() if key in _PACKING and not _is_nan(value)}
     values = StoredArray(title_of(store, name), variable.values, packing)
     meta = np.empty((0,) * values.ndim, values.dtype)
-    lazy = da.from_array(values, _blocks(variable), name=False, meta=meta, fancy=False)  # type: ignore[no-untyped-call]
+    lazy = da.from_array(values, _blocks(variable), name=False, meta=meta, fancy=False)
     attrs = {key: value for key, value in variable.attrs.items() if key not in (*_PACKING, "coordinates")}
     coordinates = _coordinates(store, coordinates_of(store, name))
     fitting = {key: labels for key, labels in coordinates.items() if set(labels.dims) <= set(variable.dims)}

@@ -98,7 +98,7 @@ def _finish(work: Work, output: Output, workers: Workers, progress: Progress) ->
 
 
 def _mapped(function: Callable[[Any], Any], items: Sequence[Any], workers: Workers, progress: Progress) -> list[Any]:
-    outcomes = {}
+    outcomes: dict[Any, Any] = {}
 
     def deliver(finished: Sequence[tuple[Any, Any]]) -> None:
         outcomes.update(finished)
@@ -110,7 +110,7 @@ def _mapped(function: Callable[[Any], Any], items: Sequence[Any], workers: Worke
 
 
 class _Runner:
-    """Runs the units that have no checkpoint. Only the driver writes, so a task that runs twice or late does no harm."""
+    """Runs the units that have no checkpoint. Only the driver writes, so a task may safely run twice or late."""
 
     def __init__(self, workers: Workers, checkpoints: Checkpoints, sources: Sources, progress: Progress) -> None:
         self._workers, self._checkpoints, self._sources, self._progress = workers, checkpoints, sources, progress

@@ -26,7 +26,7 @@ def arrays(plan: Plan[State], templates: Mapping[str, tuple[tuple[int, ...], str
     for name, (shape, dtype) in templates.items():
         label = f"{name}-{graph.token}"
         key = (label, *(0 for _ in shape))
-        layer = {key: Task(key, _pick, graph.result, name)}
+        layer: dict[Any, Task] = {key: Task(key, _pick, graph.result, name)}
         whole = HighLevelGraph({**graph.layers, label: layer}, {**graph.dependencies, label: {graph.label}})
         results[name] = da.Array(whole, label, [(size,) for size in shape], meta=np.empty((0,) * len(shape), dtype))
     return results

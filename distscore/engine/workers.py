@@ -181,7 +181,7 @@ class _Cluster(Workers):
         import distributed
 
         waiting, running = iter(items), dict[Any, Item]()
-        completed = distributed.as_completed(loop=self.client.loop)  # type: ignore[no-untyped-call]
+        completed = distributed.as_completed(loop=self.client.loop)
         try:
             while True:
                 window = _QUEUED_PER_THREAD * max(4, self.client.scheduler_info()["total_threads"])
@@ -189,10 +189,10 @@ class _Cluster(Workers):
                     attempts = [_Attempt(function, item) for item in more]
                     futures = self.client.map(_Attempt.__call__, attempts, key="unit", pure=False)
                     running.update(zip(futures, more, strict=True))
-                    completed.update(futures)  # type: ignore[no-untyped-call]
+                    completed.update(futures)
                 if not running:
                     return
-                batch = completed.next_batch()  # type: ignore[no-untyped-call]
+                batch = completed.next_batch()
                 _deliver(
                     list(zip([running.pop(future) for future in batch], self._gather(batch), strict=True)), deliver
                 )

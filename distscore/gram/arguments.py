@@ -152,7 +152,7 @@ def _as_labelled(name: str, data: Data) -> Any:
 
 def _axes(name: str, dims: tuple[str, ...], wanted: Dims, *, is_named: bool) -> tuple[int, ...]:
     """Of several names, each side takes those that it has."""
-    items = list(wanted) if isinstance(wanted, list | tuple) else [wanted]
+    items: list[Any] = list(wanted) if isinstance(wanted, list | tuple) else [wanted]
     if all(isinstance(item, int | np.integer) for item in items):
         if not all(-len(dims) <= item < len(dims) for item in items):
             raise InputError(f"{name} has {len(dims)} dimensions, so it has no axis {listed(items)}.")

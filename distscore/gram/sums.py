@@ -38,7 +38,7 @@ class SideSums(NamedTuple):
     def mean(self, *, unbiased: bool) -> Array:
         """The mean kernel value between two rows of a set; if unbiased, between two different rows."""
         if not unbiased:
-            return self.whole / self.weight**2
+            return np.asarray(self.whole / self.weight**2)
         return self.off_diagonal / np.where(self.count > 1, self.pair_weight, np.nan)
 
 

@@ -60,7 +60,7 @@ class Kernel(ABC):
         return 1e-9 * (0.1 + 0.015 * features + 0.25 * self.outputs)
 
     def __call__(self, x: Data, y: Data) -> Array:
-        """The matrix of values between two sample sets that fit in memory; one matrix for each of several bandwidths."""
+        """The matrix of values between two sample sets that fit in memory; one for each of several bandwidths."""
         left, right = (np.atleast_1d(unmasked(data)).astype(float) for data in (x, y))
         left, right = left.reshape(len(left), -1), right.reshape(len(right), -1)
         if left.shape[1] != right.shape[1]:
@@ -120,7 +120,7 @@ class BandwidthKernel(CompiledKernel):
     def _over_squared_bandwidth(self, numerator: float) -> Array:
         if self.needs_median:
             raise InputError(f"{self} has no values until it has data. Give the bandwidth as a number.")
-        return numerator / np.array(self.bandwidth, ndmin=1) ** 2
+        return np.asarray(numerator / np.array(self.bandwidth, ndmin=1) ** 2)
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,8 @@ class Differences(NamedTuple):
     sources: Array
     strips: Array  # (strip, feature, lane)
 
-    fill = _fill_by_feature
+    def fill(self, tile: Array, start: int, stop: int, strip: int) -> None:
+        _fill_by_feature(self, tile, start, stop, strip)
 
     def term(self, points: Vector, source: float) -> Vector:
         difference = points - source
@@ -57,7 +58,8 @@ class Dots(NamedTuple):
     sources: Array
     strips: Array
 
-    fill = _fill_by_feature
+    def fill(self, tile: Array, start: int, stop: int, strip: int) -> None:
+        _fill_by_feature(self, tile, start, stop, strip)
 
     def term(self, points: Vector, source: float) -> Vector:
         return points * source

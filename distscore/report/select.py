@@ -45,9 +45,7 @@ def _mean(result: xr.Dataset, name: str, dims: list[str]) -> xr.DataArray:
 def _position(labels: xr.DataArray, text: str) -> int:
     try:
         values = labels.values if labels.dtype.kind in "iufM" else labels.values.astype(str)
-        wanted = np.array([text]).astype(
-            {"i": float, "u": float, "f": float, "M": "M8[ns]"}.get(labels.dtype.kind, str)
-        )
+        wanted = np.array([text], {"i": "f8", "u": "f8", "f": "f8", "M": "M8[ns]"}.get(labels.dtype.kind, "U"))
         position = int(positions(wanted, values)[0])
     except ValueError:
         position = -1

@@ -1,0 +1,145 @@
+import errno
+import shutil
+from pathlib import Path
+
+import pytest
+import zarr
+
+import distscore as ds
+from distscore.engine.output import Output
+from distscore.engine.rounds import Unit
+from tests.contract import Watch, assert_same_bits
+from tests.stores import mmd_job
+
+
+@pytest.fixture
+def job(tmp_path, rng):
+    return mmd_job(tmp_path, *rng.normal(size=(2, 2500, 4)), kernel={"bandwidth": 1.0})
+
+
+@pytest.fixture
+def expected(job, tmp_path):
+    return ds.run(job, output=tmp_path / "expected.zarr")
+
+
+@pytest.fixture
+def watch(expected, monkeypatch):
+    return Watch(monkeypatch)
+
+
+def checkpoints(job):
+    return sorted(Path(job["output"] + ".partial").glob("*/x%20with%20y.*"))
+
+
+def test_processes_give_the_same_bits(job, expected):
+    assert_same_bits(ds.run(job, scheduler="processes"), expected)
+
+
+def test_only_damaged_units_run_again(job, expected, watch):
+    before = watch.interrupt(job, after=8)
+    flipped, cut, swapped, source = checkpoints(job)[:4]
+    flipped.write_bytes(flipped.read_bytes()[:-200] + b"\1" + flipped.read_bytes()[-199:])
+    cut.write_bytes(b"")
+    shutil.copy(source, swapped)
+    assert_same_bits(ds.run(job), expected)
+    assert set(before) & set(watch.take()) == {("x with y", 0), ("x with y", 1), ("x with y", 2)}
+
+
+def test_a_changed_job_reuses_nothing(job, watch):
+    before = watch.interrupt(job, after=8)
+    ds.run({**job, "kernel": {"bandwidth": 2.0}})
+    assert set(before) <= set(watch.take())
+
+
+def test_a_changed_input_reuses_nothing(job, expected, watch):
+    before = watch.interrupt(job, after=8)
+    zarr.open_array(job["y"]["path"] + "/data")[7, 1] = 5
+    assert float(ds.run(job).mmd2) != float(expected.mmd2)
+    assert set(before) <= set(watch.take())
+
+
+def test_a_copied_input_resumes(job, watch, tmp_path):
+    before = watch.interrupt(job, after=8)
+    shutil.copytree(job["y"]["path"], tmp_path / "copy.zarr", copy_function=shutil.copy)
+    ds.run({**job, "y": {"path": tmp_path / "copy.zarr"}})
+    assert not set(before) & set(watch.take())
+
+
+def test_an_input_that_changes_during_the_run_stops_it(job, monkeypatch):
+    run = Unit.run
+
+    def meddling(unit):
+        if unit.number == 3:
+            zarr.open_array(job["y"]["path"] + "/data")[7, 1] += 1
+        return run(unit)
+
+    monkeypatch.setattr(Unit, "run", meddling)
+    with pytest.raises(ds.RunError, match=r"y\.zarr changed while"):
+        ds.run(job)
+    assert not Path(job["output"]).exists()
+
+
+def test_a_full_disk_keeps_finished_units(job, expected, monkeypatch):
+    write = Path.write_bytes
+
+    def filling(path, content):
+        if len(checkpoints(job)) >= 3:
+            write(path, content[:9])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", filling)
+        with pytest.raises(ds.RunError, match="No space left"):
+            ds.run(job)
+    assert len(checkpoints(job)) == 3
+    assert_same_bits(ds.run(job), expected)
+
+
+def test_a_failing_unit_is_named(job, monkeypatch):
+    run = Unit.run
+    monkeypatch.setattr(Unit, "run", lambda unit: 1 / 0 if unit.number == 7 else run(unit))
+    with pytest.raises(ds.RunError, match=r"unit 7 of 'x with y'.*ZeroDivisionError"):
+        ds.run(job)
+
+
+def test_another_result_is_replaced_only_when_asked(job):
+    first, other = ds.run(job), {**job, "kernel": {"name": "energy"}}
+    with pytest.raises(ds.InputError, match="--overwrite"):
+        ds.run(other)
+    assert_same_bits(ds.open_results(job["output"]), first)
+    assert "Energy" in ds.run(other, overwrite=True).mmd2.attrs["kernel"]
+    assert not Path(job["output"] + ".partial").exists()
+
+
+@pytest.mark.parametrize("name", ["out.zarr", "out.zarr.partial"])
+def test_a_foreign_folder_is_never_touched(job, tmp_path, name):
+    (tmp_path / name).mkdir()
+    (tmp_path / name / "thesis.tex").write_text("mine")
+    with pytest.raises(ds.InputError, match="Choose another output"):
+        ds.run(job, overwrite=True)
+    assert [path.name for path in (tmp_path / name).iterdir()] == ["thesis.tex"]
+
+
+def test_the_output_may_not_lie_in_an_input(job):
+    with pytest.raises(ds.InputError, match="overlaps the input"):
+        ds.run(job, output=job["x"]["path"] + "/result")
+
+
+def test_a_second_run_on_one_output_is_refused(job):
+    with Output(job["output"], overwrite=False).claimed(), pytest.raises(ds.RunError, match="Another run"):
+        ds.run(job)
+
+
+def test_a_job_that_cannot_fit_does_not_start(job, watch):
+    with pytest.raises(ds.InputError, match=r"needs about .* of memory"):
+        ds.run(job, memory="100MB")
+    assert watch.take() == []
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-1] + b"?")])
+def test_a_damaged_result_does_not_open(job, damage):
+    ds.run(job)
+    damage(Path(job["output"]) / "mmd2/c")
+    with pytest.raises(ds.DistscoreError, match="damaged"):
+        ds.open_results(job["output"])
