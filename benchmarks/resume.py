@@ -38,7 +38,10 @@ def main(folder):
     units = sum(stage.units for stage in prepare(load(folder / "job.toml")).plan.stages)
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options) as cluster, Client(cluster) as client:
-        on_cluster, start = [*mmd, folder / "cluster.zarr", "--scheduler", cluster.scheduler_address], time.perf_counter()
+        on_cluster, start = (
+            [*mmd, folder / "cluster.zarr", "--scheduler", cluster.scheduler_address],
+            time.perf_counter(),
+        )
         with subprocess.Popen([sys.executable, "-m", "distscore", *on_cluster]) as driver:
             while driver.poll() is None and len(list(folder.glob("cluster.zarr.partial/*/*"))) < units / 2:
                 time.sleep(0.2)
@@ -46,7 +49,9 @@ def main(folder):
         print(f"on the cluster: killed after {time.perf_counter() - start:.1f} s")
         print("resumed: {:.1f} s, {:.0f} MB in the driver".format(*measured(*on_cluster)))
         print("MB in the workers:", *client.run(peak_megabytes).values())
-    print("equal to the bit:", ds.open_results(folder / "threads.zarr").equals(ds.open_results(folder / "cluster.zarr")))
+    print(
+        "equal to the bit:", ds.open_results(folder / "threads.zarr").equals(ds.open_results(folder / "cluster.zarr"))
+    )
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -117,7 +118,9 @@ def given_to(stage: Stage, known: Known) -> Known:
 def unit_seconds(total_seconds: float) -> float:
     """How long each unit of some work should take.
 
-    Small work gets about a hundred units, so that cores stay level and little is lost in a crash. Units then grow
-    to two seconds, to a minute once there are thousands of them, and further only to keep the graph small.
+    Brief work gets a few units, to keep the cores level, and work of some seconds about a hundred, so that little is
+    lost in a crash. Units then grow to two seconds, to a minute once there are thousands of them, and further only to
+    keep the graph small.
     """
-    return max(0.01, min(total_seconds / 96, 2), min(total_seconds / 4096, 60), total_seconds / 32_768)
+    steps = [(8, 0.04), (96, 2), (4096, 60), (32_768, inf)]
+    return max(0.003, *(min(total_seconds / units, longest) for units, longest in steps))

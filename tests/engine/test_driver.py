@@ -14,7 +14,7 @@ from tests.stores import mmd_job
 
 @pytest.fixture
 def job(tmp_path, rng):
-    return mmd_job(tmp_path, *rng.normal(size=(2, 3500, 4)), kernel={"bandwidth": 1.0})
+    return mmd_job(tmp_path, *rng.normal(size=(2, 10_000, 4)), kernel={"bandwidth": 1.0})
 
 
 @pytest.fixture

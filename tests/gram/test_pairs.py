@@ -32,7 +32,7 @@ def test_units_cover_each_pair_once(sets, rows):
         assert (covered[start : start + rows, start : start + rows][np.triu_indices(rows)] == 1).all()
 
 
-@pytest.mark.parametrize(("rows", "fewest", "most"), [(100, 1, 1), (70_000, 50, 200), (10**7, 1000, 6000)])
+@pytest.mark.parametrize(("rows", "fewest", "most"), [(100, 1, 1), (90_000, 50, 200), (10**7, 1000, 6000)])
 def test_the_number_of_units_suits_the_work(rows, fewest, most):
     assert fewest <= Between(described(1, rows), described(1, rows), ds.Energy(), "float64").units <= most
 
