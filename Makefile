@@ -21,7 +21,7 @@ benchmark: .venv/group-peers
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --editable ".[cluster,s3]"
 	touch $@
 
 .venv/group-%: .venv/installed

@@ -19,6 +19,13 @@ JobLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Job
 KINDS = {
     "mmd": "distscore.twosample.job:MmdJob",
     "sample-score": "distscore.elicitation.job:SampleScoreJob",
+    "score": "distscore.verification.job:ScoreJob",
+    "debias": "distscore.risk.debias_job:DebiasJob",
+}
+EXPERIMENTS = {  # the kind "sweep", by its key `experiment`
+    "risk": "distscore.risk.sweep_job:RiskSweepJob",
+    "convergence": "distscore.elicitation.experiments.jobs:ConvergenceJob",
+    "incentives": "distscore.elicitation.experiments.jobs:IncentivesJob",
 }
 MOST_BYTES = 2**20
 
@@ -30,10 +37,7 @@ def load(job: JobLike, settings: Sequence[str] = ()) -> Job:
     keys, base = (_plain(job), None) if isinstance(job, Mapping) else (_read(job), Path(job).absolute().parent)
     for setting in settings:
         _apply(setting, keys)
-    if "kind" not in keys:
-        raise InputError(f"The key kind is missing. Choose from: {listed(KINDS)}.")
-    require_choice("kind", keys["kind"], KINDS)
-    kind: type[Job] = pkgutil.resolve_name(KINDS[keys["kind"]])
+    kind: type[Job] = pkgutil.resolve_name(_home(keys))
     return kind.parse(keys, base)
 
 
@@ -46,6 +50,17 @@ def save(job: Job, path: Path, *, overwrite: bool) -> None:
         path.write_bytes(text.encode())
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _home(keys: dict[str, Any]) -> str:
+    kinds = [*KINDS, "sweep"]
+    if "kind" not in keys:
+        raise InputError(f"The key kind is missing. Choose from: {listed(kinds)}.")
+    require_choice("kind", keys["kind"], kinds)
+    if keys["kind"] in KINDS:
+        return KINDS[keys["kind"]]
+    require_choice("experiment", keys.setdefault("experiment", "risk"), EXPERIMENTS)
+    return EXPERIMENTS[keys["experiment"]]
 
 
 def _read(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 import distscore
-from distscore.cli import demo, jobs, mmd, query
+from distscore.cli import cluster, debias, demo, jobs, mmd, query, score
 from distscore.errors import DistscoreError, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for module in (demo, jobs, mmd, query):
+for module in (demo, mmd, score, debias, jobs, cluster, query):
     app.add_typer(module.commands)
 
 _INTERRUPTED = 130

@@ -1,0 +1,5 @@
+"""The `debias` command."""
+
+from typer import Typer
+
+commands = Typer()

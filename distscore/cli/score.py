@@ -1,0 +1,5 @@
+"""The `score` command."""
+
+from typer import Typer
+
+commands = Typer()
