@@ -1,0 +1,16 @@
+"""The keys that every `sweep` job has."""
+
+from typing import Literal, TypeAlias, TypeVar
+
+from pydantic import NonNegativeInt
+
+from distscore.spec import Job
+
+_Value = TypeVar("_Value")
+Swept: TypeAlias = _Value | list[_Value]  # a key that becomes a dimension when it is a list, as in `Swept[int]`
+
+
+class SweepJob(Job):
+    kind: Literal["sweep"]
+    experiment: str
+    seed: NonNegativeInt = 0

@@ -1,0 +1,101 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import distscore as ds
+from distscore.engine.layout import Computation, Field
+from distscore.engine.plan import Plan
+from distscore.sweep import histograms
+from distscore.sweep.grid import Grid
+from distscore.sweep.moments import Moments
+from distscore.sweep.seeds import stream
+from distscore.sweep.stage import Experiment, Sweep, stacked
+
+
+@dataclass
+class Draws(Experiment):
+    count: int = 20
+
+    def blocks(self, cell):
+        return self.count
+
+    def seconds(self, cell):
+        return 1.0
+
+    def memory(self, cell):
+        return 100
+
+    def run(self, cell, block):
+        return {"draw": cell["scale"] * stream(0, {"mean": cell["mean"]}, block).normal(cell["mean"], size=2)}
+
+
+def swept(**parameters):
+    grid = Grid(parameters)
+    sweep = Sweep(grid, Draws())
+    plan = Plan({}, [sweep], lambda known: stacked(state for _, state in sweep.results(known)))
+    return Computation(plan, grid.layout({"draw": Field((*grid.dims, "replication"))}, replication=40)).dataset().draw
+
+
+def test_lists_become_dimensions_and_blocks_keep_their_order():
+    draws = swept(mean=[0, 5.5], label="fixed", scale=[1, 2, 3])
+    assert dict(draws.sizes) == {"mean": 2, "scale": 3, "replication": 40}
+    expected = np.concatenate([stream(0, {"mean": 5.5}, block).normal(5.5, size=2) for block in range(20)])
+    np.testing.assert_array_equal(draws.sel(mean=5.5, scale=3), 3 * expected)
+
+
+def test_other_cells_change_nothing():
+    np.testing.assert_array_equal(swept(mean=[7, 1.0], scale=[2, 1]).sel(mean=1, scale=1), swept(mean=1, scale=1))
+
+
+def test_streams_differ_by_seed_parameters_and_position_only():
+    def first(*arguments):
+        return stream(*arguments).random()
+
+    assert first(0, {"a": 1, "b": [2.0]}, 3) == first(0, {"b": (np.int64(2),), "a": 1.0}, np.int32(3))
+    others = [(0, {"a": 1}, 0), (1, {"a": 1}, 0), (0, {"a": 2}, 0), (0, {"a": 1}, 1), (0, {"a": 1}, 0, "noise")]
+    assert len({first(*arguments) for arguments in others}) == len(others)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: Grid({"a": []}), "list for a is empty"),
+        (lambda: Grid({"a": [1, 2, 1.0]}), "more than once"),
+        (lambda: Grid({str(name): list(range(100)) for name in range(20)}), "limit is 10,000"),
+        (lambda: Sweep(Grid({"a": [1, 2]}), Draws(10**12)), "limit is 1,000,000"),
+        (lambda: Grid({}).layout({"x": Field(("own",))}, own=10**10), "Keep fewer"),
+    ],
+)
+def test_refusals(build, message):
+    with pytest.raises(ds.InputError, match=message):
+        build()
+
+
+@given(cut=st.integers(1, 199), offset=st.sampled_from([0, 3, 1e5]))
+def test_merged_moments_are_those_of_the_whole(cut, offset):
+    values = offset + np.random.default_rng(cut).exponential(size=(2, 200))
+    moments = Moments.of(values[:, :cut]) + Moments.of(values[:, cut:])
+
+    def error(terms):
+        return terms.std(axis=1, ddof=1) / np.sqrt(200)
+
+    sd, rms = values.std(axis=1, ddof=1), np.sqrt((values**2).mean(axis=1))
+    squares = (values - values.mean(axis=1, keepdims=True)) ** 2
+    np.testing.assert_allclose(moments.mean(), [values.mean(axis=1), error(values)], rtol=1e-9)
+    np.testing.assert_allclose(moments.standard_deviation(), [sd, error(squares) / (2 * sd)], rtol=1e-9)
+    np.testing.assert_allclose(moments.root_mean_square(), [rms, error(values**2) / (2 * rms)], rtol=1e-9)
+
+
+def test_one_replication_has_no_standard_error():
+    moments = Moments.of(np.array([-2.0]))
+    np.testing.assert_array_equal([moments.mean(), moments.root_mean_square()], [[-2, np.nan], [2, np.nan]])
+
+
+def test_end_bins_take_what_lies_beyond():
+    values = np.array([[-9, 0.1, 0.6, 1.0, 9], [0, 0, 1.2, 1.2, 3.5]])
+    counts = histograms.counts(values, 0, np.array([1.0, 4.0]), 4)
+    np.testing.assert_array_equal(counts, [[2, 0, 1, 2], [2, 2, 0, 1]])
+    np.testing.assert_array_equal(histograms.centres(0, 4, 4), [0.5, 1.5, 2.5, 3.5])
