@@ -18,6 +18,9 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from distscore.data.catalog import Catalog
+from distscore.data.files import stamp_of, stamps_under
+from distscore.data.table_sql import DateOrder, Decimal
+from distscore.data.tables import Table, open_table
 from distscore.engine.layout import Computation
 from distscore.errors import InputError, unknown
 from distscore.places import place
@@ -53,6 +56,25 @@ class Spec(BaseModel):
             return cls.model_validate(given, context={"base": base})
         except ValidationError as error:
             raise InputError(_explained(error.errors(), given)) from None
+
+
+class TableSpec(Spec):
+    """The keys for an input that may be a table. All but the path and filters settle what a file leaves unclear."""
+
+    path: Place
+    where: list[str] | None = None
+    sheet: str | None = None
+    header: bool | None = None
+    decimal: Decimal | None = None
+    dates: DateOrder | None = None
+
+    def table(self, role: str, catalog: Catalog, location: str | None = None) -> Table:
+        """The table at `path`, or at a place within it, as one of the job's inputs."""
+        location = location or self.path
+        options = self.model_dump(include={"sheet", "header", "decimal", "dates"})
+        table = open_table(location, where=self.where or (), **options)
+        catalog.watch(role, location, lambda: stamps_under(location) or {location: stamp_of(location)})
+        return table
 
 
 class Job(Spec, ABC):

@@ -1,0 +1,87 @@
+"""The database through which tables are read, and the SQL that turns cells into text, numbers and times."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, TypeAlias
+
+from distscore.errors import InputError
+
+Database: TypeAlias = Any  # a DuckDB connection
+Decimal: TypeAlias = Literal[".", ","]
+DateOrder: TypeAlias = Literal["day-first", "month-first"]
+
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+NUMERIC_DATE = r"^(\d{1,2})[/-](\d{1,2})[/-]\d{2,4}"  # whose order of day and month depends on the writer
+
+_NAMED_DATES = ("%d.%m.%y", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+
+
+@contextmanager
+def database(memory: str = "512MB") -> Iterator[Database]:
+    """A database that spills to a temporary folder, and whose complaints about the input become `InputError`."""
+    import duckdb
+
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with (
+        tempfile.TemporaryDirectory(prefix="distscore-") as spill,
+        duckdb.connect(config={**offline, "memory_limit": memory, "temp_directory": spill}) as connection,
+    ):
+        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        try:
+            yield connection
+        except (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.IOException) as error:
+            raise InputError(_explained(str(error))) from error
+
+
+def _explained(message: str) -> str:
+    if "Invalid unicode" in message:
+        return "A table is not UTF-8 text. Save it as CSV UTF-8, or as xlsx."
+    return message.partition("Error: ")[2].partition("\n\n")[0].partition("\nPossible")[0]
+
+
+def literal(text: str) -> str:
+    """Text as an SQL value."""
+    return "'" + text.replace("'", "''").replace("\0", "\\0") + "'"
+
+
+def trimmed(cell: str) -> str:
+    return f"trim({cell}, ' \t\r\u00a0')"
+
+
+def as_text(cell: str) -> str:
+    """NULL if blank. NA stays text, since it is also the code of Namibia and of North America."""
+    return f"nullif(nfc_normalize({trimmed(cell)}), '')"
+
+
+def as_number(cell: str, decimal: Decimal, unit: str, title: str) -> str:
+    tidy = f"rtrim(replace({trimmed(cell)}, '\u2212', '-'), {literal(f' {unit}')})"
+    quick, thorough = (text if decimal == "." else f"translate({text}, ',.', '.,')" for text in (cell, tidy))
+    remedy = f' with "{decimal}" as the decimal mark and no other separator. --decimal sets that mark.'
+    refusal = _refusal(cell, title, f"a number{remedy}")
+    return f"nullif(coalesce(try_cast({quick} AS DOUBLE), try_cast({thorough} AS DOUBLE), {refusal}), 'nan'::DOUBLE)"
+
+
+def as_time(cell: str, order: DateOrder | None, title: str) -> str:
+    """A timestamp, in UTC where the cell has an offset."""
+    dates = list(_NAMED_DATES)
+    if order:
+        parts = ("%d", "%m") if order == "day-first" else ("%m", "%d")
+        dates += [mark.join([*parts, year]) for mark in "/-" for year in ("%y", "%Y")]
+    formats = ", ".join(literal(date + clock) for date in dates for clock in _CLOCKS)
+    tidy = trimmed(cell)
+    return f"""coalesce(
+        CASE WHEN length({cell}) = 10 AND {cell}[5] = '-' THEN try_cast({cell} AS TIMESTAMP)
+             WHEN regexp_matches({tidy}, '^\\d{{4}}-\\d\\d$') THEN try_cast({tidy} || '-01' AS TIMESTAMP)
+             WHEN regexp_matches({tidy}, '^\\d{{8}}$') THEN try_strptime({tidy}, '%Y%m%d')
+             WHEN regexp_matches({tidy}, '^\\d{{4}}[/-]') THEN try_cast({tidy} AS TIMESTAMPTZ)::TIMESTAMP
+             ELSE try_strptime({tidy}, [{formats}]) END,
+        {_refusal(cell, title, "a date. Write dates like 2024-01-31.")})"""
+
+
+def _refusal(cell: str, title: str, expected: str) -> str:
+    """NULL for a missing value, and an error for anything else."""
+    is_missing = f"{cell} IS NULL OR lower({trimmed(cell)}) IN ({', '.join(map(literal, MISSING))})"
+    message = f"""{literal(f'{title} holds "')} || {cell}[:60] || {literal(f'", which is not {expected}')}"""
+    return f"CASE WHEN {is_missing} THEN NULL ELSE error({message}) END"

@@ -1,0 +1,242 @@
+"""The one reader of tables: CSV, TSV, Parquet and workbooks.
+
+A `Table` holds no more than its first rows. It writes SQL, in which the users' names never appear:
+
+    table = open_table(location, where=["horizon<=2"])
+    with database() as db:
+        db.sql(f"SELECT {table.text('model')}, avg({table.number('value')}) FROM {table.rows(db)} GROUP BY ALL")
+
+`table.frame` is the short way for one that fits in memory. A cell that does not convert is an `InputError`.
+"""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from itertools import pairwise
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from distscore.data import table_sql
+from distscore.data.table_files import SUFFIXES, Head, head_of
+from distscore.data.table_sql import MISSING, NUMERIC_DATE, Database, DateOrder, Decimal, database, literal
+from distscore.errors import InputError, listed, unknown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+
+Kind: TypeAlias = Literal["number", "time", "text"]
+
+_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)? ?%?|[-+]?inf(inity)?", re.IGNORECASE)
+_TIME = re.compile(
+    r"\d{4}-\d\d$|\d{1,4}([./-])\d\d?\1\d{1,4}\b|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}"
+)
+_WRITERS_INDEX = re.compile(r"|unnamed:_\d+|__index_level_\d+__|\.\.\.1|rownames?")
+_IDENTIFIER = re.compile(r"(.*[_.])?(id|idx|index)|row|no\.?|#")
+_FILTER = re.compile(r"(.+?)(!=|<=|>=|==|=|<|>)(.*)", re.DOTALL)
+_FEWEST_ROWS_TO_SEE_A_COUNTER = 8
+
+
+def is_table(location: str) -> bool:
+    return location.lower().endswith(SUFFIXES)
+
+
+def open_table(
+    location: str,
+    *,
+    where: Sequence[str] = (),
+    sheet: str | None = None,
+    header: bool | None = None,
+    decimal: Decimal | None = None,
+    dates: DateOrder | None = None,
+) -> "Table":
+    """A file, or a folder of Parquet files. Each of `where` is like "model=a,b", "model!=c" or "horizon<=2"."""
+    head = head_of(location, sheet, header)
+    if not head.rows:
+        raise InputError(f"{location} has a header and no rows.")
+    return Table(location, head, decimal or _usual_decimal(head), dates, tuple(where))
+
+
+def folded(name: str) -> str:
+    """A column's name without the differences of case, padding and spelling that do not make it another."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    location: str
+    head: Head = field(repr=False)
+    decimal: Decimal
+    dates: DateOrder | None
+    filters: tuple[str, ...]
+
+    @property
+    def columns(self) -> list[str]:
+        """The names as the file spells them, without the index that pandas or R wrote."""
+        return [name for name in self.head.header if not _is_writers_index(name)]
+
+    def has(self, name: str) -> bool:
+        return folded(name) in map(folded, self.columns)
+
+    def column(self, name: str) -> str:
+        return self.head.header[self._position(name)]
+
+    def matching(self, patterns: Sequence[str]) -> list[str]:
+        """The columns that the names or patterns, such as "m*", pick."""
+        picked: list[str] = []
+        for pattern in patterns:
+            found = (
+                []
+                if self.has(pattern)
+                else [name for name in self.columns if fnmatchcase(folded(name), folded(pattern))]
+            )
+            picked += found or [self.column(pattern)]
+        return list(dict.fromkeys(picked))
+
+    def measures(self, besides: Collection[str] = ()) -> list[str]:
+        """The columns of numbers, for a caller who named none. Raises if one of them may be an index."""
+        taken = {self.column(name) for name in besides}
+        others = [name for name in self.columns if name not in taken]
+        numbers = [name for name in others if self.kind(name) == "number" and self.sample(name)]
+        if suspects := [repr(name) for name in numbers if self.is_index(name)]:
+            raise InputError(f"In {self.location}, {listed(suspects)} may be an index or id. Name the columns to use.")
+        if not numbers:
+            raise InputError(f"{self.location} has no column of numbers. Its columns are: {listed(self.columns)}.")
+        if left_out := [repr(name) for name in others if name not in numbers]:
+            log.info("Left out of %s, for not holding numbers: %s.", self.location, listed(left_out))
+        return numbers
+
+    def is_index(self, name: str) -> bool:
+        """Whether the column is named like an id, or counts the rows."""
+        cells = self.sample(name)
+        are_whole = len(cells) >= _FEWEST_ROWS_TO_SEE_A_COUNTER and all(map(str.isdecimal, cells))
+        counts = are_whole and all(int(later) - int(earlier) == 1 for earlier, later in pairwise(cells))
+        return counts or bool(_IDENTIFIER.fullmatch(folded(name)))
+
+    def sample(self, name: str) -> list[str]:
+        """The column's cells in the first rows, without the missing ones, and whatever the filters."""
+        at = self._position(name)
+        return [row[at] for row in self.head.rows if row[at].lower() not in MISSING]
+
+    def kind(self, name: str) -> Kind:
+        """What most of the first cells are, so that a stray word is an error later. Codes such as 01 are text."""
+        cells = self.sample(name)
+        if 2 * sum(bool(_TIME.match(cell)) for cell in cells) > len(cells):
+            return "time"
+        are_codes = any(re.fullmatch(r"0\d+", cell) for cell in cells)
+        return (
+            "text" if are_codes or 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) < len(cells) else "number"
+        )
+
+    def rows(self, db: Database) -> str:
+        """SQL for the rows that pass the filters, in the file's order."""
+        conditions = [self._condition(text) for text in self.filters]
+        return f"(FROM {self.head.file.rows(db)} WHERE {' AND '.join(conditions) or 'true'})"
+
+    def text(self, name: str) -> str:
+        return table_sql.as_text(self._cell(name))
+
+    def number(self, name: str, unit: str = "") -> str:
+        """SQL for a float64, NULL where it is missing. A cell may end in `unit`, such as %."""
+        if re.search("INT|FLOAT|DOUBLE|DECIMAL|BOOLEAN", self._type(name)) and "[" not in self._type(name):
+            return f"nullif(c{self._position(name)}::DOUBLE, 'nan'::DOUBLE)"
+        return table_sql.as_number(self._cell(name), self.decimal, unit, self._title(name))
+
+    def time(self, name: str) -> str:
+        if self._type(name).startswith(("DATE", "TIMESTAMP")):
+            return f"c{self._position(name)}::TIMESTAMP"
+        return table_sql.as_time(self._cell(name), self.dates or self._date_order(name), self._title(name))
+
+    def frame(
+        self, numbers: Sequence[str] = (), texts: Sequence[str] = (), times: Sequence[str] = ()
+    ) -> "pd.DataFrame":
+        """The columns in memory, under the names by which they were asked for."""
+        cells = [*map(self.number, numbers), *map(self.text, texts), *map(self.time, times)]
+        with database() as db:
+            frame = db.sql(
+                f"SELECT {', '.join(f'{cell} AS v{at}' for at, cell in enumerate(cells))} FROM {self.rows(db)}"
+            ).df()
+        if frame.empty:
+            raise InputError(f"No row of {self.location} has {' and '.join(self.filters)}.")
+        return frame.set_axis([*numbers, *texts, *times], axis="columns")
+
+    def _position(self, name: str) -> int:
+        header = self.head.header
+        found = [at for at, own in enumerate(header) if own == name]
+        found = found or [at for at, own in enumerate(header) if folded(own) == folded(name)]
+        if not found:
+            raise unknown(f"column of {self.location}:", name, self.columns)
+        if len(found) > 1:
+            raise InputError(f"{self.location} has {len(found)} columns named {name!r}. Rename or remove the others.")
+        return found[0]
+
+    def _type(self, name: str) -> str:
+        return self.head.types[self._position(name)] if self.head.types else "VARCHAR"
+
+    def _cell(self, name: str) -> str:
+        return f"(c{self._position(name)}::VARCHAR)"
+
+    def _title(self, name: str) -> str:
+        return f"The column {self.column(name)!r} of {self.location}"
+
+    def _date_order(self, name: str) -> DateOrder | None:
+        """For dates like 01/02/2024: the order that some other date of the column proves."""
+        if not (examples := [cell for cell in self.sample(name) if re.match(NUMERIC_DATE, cell)]):
+            return None
+        parts = (f"try_cast(regexp_extract({self.text(name)}, {literal(NUMERIC_DATE)}, {at}) AS INT)" for at in (1, 2))
+        with database() as db:
+            largest = ", ".join(f"max({part})" for part in parts)
+            [(first, second)] = db.sql(f"SELECT {largest} FROM {self.head.file.rows(db)}").fetchall()
+        if (first > 12) == (second > 12):
+            raise InputError(
+                f"{self._title(name)} holds dates like {examples[0]}, and does not show which part is the day. "
+                "Say so with --dates day-first or --dates month-first."
+            )
+        return "day-first" if first > 12 else "month-first"
+
+    def _condition(self, text: str) -> str:
+        if not (match := _FILTER.fullmatch(text)):
+            raise InputError(f'A filter is like "model=a,b", "model!=c" or "horizon<=2", and {text!r} is not.')
+        name, operator, given = (part.strip() for part in match.groups())
+        kind, title = self.kind(name), f"The filter {text!r}"
+        is_list = operator in ("=", "==", "!=") and given not in self.sample(name)
+        wanted = [part.strip() for part in given.split(",")] if is_list else [given]
+        if kind == "number" and all(map(_NUMBER.fullmatch, wanted)):
+            cell, values = self.number(name), [table_sql.as_number(literal(one), ".", "", title) for one in wanted]
+        elif kind == "time":
+            cell, values = (
+                self.time(name),
+                [table_sql.as_time(f"({literal(one)})", self.dates, title) for one in wanted],
+            )
+        else:
+            cell, values = self.text(name), [table_sql.as_text(literal(one)) for one in wanted]
+            if operator in ("=", "==", "!="):
+                self._require_present(name, wanted)
+        if operator in ("<", "<=", ">", ">="):
+            return f"{cell} {operator} {values[0]}"
+        return f"{'NOT ' * (operator == '!=')}coalesce({cell} IN ({', '.join(values)}), false)"
+
+    def _require_present(self, name: str, labels: list[str]) -> None:
+        """A misspelt label would otherwise filter the wrong rows in silence."""
+        if unseen := {unicodedata.normalize("NFC", label) for label in labels} - set(self.sample(name)):
+            with database() as db:
+                found = db.sql(
+                    f"SELECT DISTINCT {self.text(name)} FROM {self.head.file.rows(db)} ORDER BY 1"
+                ).fetchall()
+            known = [label for (label,) in found if label is not None]
+            if absent := sorted(unseen - set(known)):
+                raise unknown(f"{self.column(name)!r} in {self.location}:", absent[0], known)
+
+
+def _is_writers_index(name: str) -> bool:
+    return bool(_WRITERS_INDEX.fullmatch(name.lower().replace(" ", "_")))
+
+
+def _usual_decimal(head: Head) -> Decimal:
+    """A comma in a file with semicolons, unless a point there cannot be marking thousands."""
+    points = (cell for row in head.rows for cell in row if re.fullmatch(r"[-+]?\d*\.\d+(e.*)?", cell, re.IGNORECASE))
+    is_comma = head.has_semicolons and all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell) for cell in points)
+    return "," if is_comma else "."
