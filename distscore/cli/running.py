@@ -42,16 +42,16 @@ class Saving:
     save_job: Annotated[Path | None, Option(metavar="FILE", help="Also write the job to this TOML file.")] = None
 
 
-def with_options(**groups: type) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_options(**groups: type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Give a command an option for each field of some dataclasses. It receives each dataclass under its keyword."""
 
-    def decorate(command: Callable[..., Any]) -> Callable[..., None]:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
         @wraps(command)
-        def gathering(**given: Any) -> None:
+        def gathering(**given: Any) -> Any:
             gathered = {name: groups[name](**{key: given.pop(key) for key in keys}) for name, keys in fields.items()}
-            command(**given, **gathered)
+            return command(**given, **gathered)
 
         own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name not in groups]
         every = [*own, *(parameter for keys in fields.values() for parameter in keys.values())]
