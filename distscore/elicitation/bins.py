@@ -1,0 +1,49 @@
+"""Equal bins between two limits, and the kernel whose sample score is their quadratic score."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from distscore.arrays import Array
+from distscore.kernels.custom import Delta
+from distscore.kernels.pairwise import Precision, Spans
+
+
+@dataclass(frozen=True)
+class Bins(Delta):
+    """One over a bin's volume where two rows share a bin, and 0 elsewhere. The end bins also take what lies beyond."""
+
+    counts: tuple[int, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    bounded: ClassVar[bool] = False  # not by 1
+
+    @property
+    def volume(self) -> float:
+        return float(np.prod(np.subtract(self.high, self.low) / self.counts))
+
+    def numbers(self, points: Array) -> Array:
+        """Each row's bin, as (row, 1)."""
+        numbers = np.zeros(len(points), np.int64)
+        for values, count, low, high in zip(points.T, self.counts, self.low, self.high, strict=True):
+            # Multiplying first keeps a round value that lies on an edge in the bin above it.
+            place = (values.clip(np.float64(low), np.float64(high)) - low) * count / (high - low)
+            numbers = numbers * count + np.minimum(place.astype(np.int64), count - 1)
+        return numbers[:, None]
+
+    def matrix(self, x: Array, y: Array) -> Array:
+        return super().matrix(self.numbers(x), self.numbers(y)) / self.volume
+
+    def diagonal(self, x: Array) -> Array:
+        return super().diagonal(x) / self.volume
+
+    def sums_at(
+        self,
+        points: Array,
+        sources: Array,
+        weights: Array,
+        spans: Spans | None = None,
+        precision: Precision = "float64",
+    ) -> Array:
+        return super().sums_at(self.numbers(points), self.numbers(sources), weights, spans) / self.volume

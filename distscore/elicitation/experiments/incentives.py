@@ -1,0 +1,79 @@
+"""Whether beliefs that are nearer to the truth, in L2 distance, get higher scores."""
+
+import numpy as np
+
+from distscore.arrays import Array
+from distscore.elicitation.experiments.mixtures import Mixture
+from distscore.elicitation.experiments.scores import SCORES
+from distscore.elicitation.experiments.trials import Trials, median_over_truths
+from distscore.engine.plan import State, concatenated
+from distscore.sweep.grid import Cell
+
+MEASURES = ("auuc", "kendall_tau")
+_PAIRS = [(0, 2), (1, 2), (0, 1)]
+COMPARISONS = [f"{SCORES[first]} vs {SCORES[second]}" for first, second in _PAIRS]
+_FIRST, _SECOND = map(list, zip(*_PAIRS, strict=True))
+
+
+class Incentives(Trials):
+    """The scoring has one size."""
+
+    name = "incentives"
+
+    def memory(self, cell: Cell) -> int:
+        return super().memory(cell) + 4 * self.reports**2
+
+    def run(self, cell: Cell, block: int) -> State:
+        truth, rng = self.truth(cell, block), self.stream(cell, block, "beliefs")
+        beliefs = [Mixture.random(cell["features"], rng) for _ in range(self.reports)]
+        divergences = np.array([truth.squared_distance(belief) for belief in beliefs])
+        scores = self.scores(cell, block, truth, beliefs)[..., 0, :]
+        unfair = np.sort(np.apply_along_axis(unfairness, -1, scores, divergences))
+        first, second = unfair[:, :, _FIRST], unfair[:, :, _SECOND]
+        state = {
+            "auuc": 1 - unfair.mean(axis=-1),
+            "kendall_tau": np.apply_along_axis(kendall_tau, -1, scores, divergences),
+            "dominates": _is_fairer(first, second),
+            "dominated": _is_fairer(second, first),
+        }
+        example = {"example_divergence": divergences, "example_score": scores} if block == 0 else {}
+        return {name: values[None] for name, values in state.items()} | example
+
+    def merge(self, earlier: State, later: State) -> State:
+        return earlier | concatenated({name: earlier[name] for name in later}, later)
+
+    def summary(self, state: State) -> State:
+        from scipy import stats
+
+        results = {name: state[name] for name in ("example_divergence", "example_score")}
+        for name in MEASURES:
+            values = state[name]
+            first, second = values[..., _FIRST], values[..., _SECOND]
+            results |= median_over_truths(f"{name}_median", values)
+            results[f"{name}_q05"], results[f"{name}_q95"] = np.quantile(values, [0.05, 0.95], axis=0)
+            results[name] = np.moveaxis(values, 0, -1)
+            results[f"{name}_mann_whitney"] = stats.mannwhitneyu(first, second, method="asymptotic").pvalue
+            results[f"{name}_kolmogorov_smirnov"] = stats.ks_2samp(first, second, method="asymp").pvalue
+        for name in ("dominates", "dominated"):
+            share = state[name].mean(axis=0)
+            results |= {name: share, f"{name}_se": np.sqrt(share * (1 - share) / self.truths)}
+        return results
+
+
+def unfairness(scores: Array, divergences: Array) -> Array:
+    """For each belief but the worst, the share of the worse beliefs that score higher."""
+    worse = divergences > divergences[:, None]
+    unfair, counts = (worse & (scores > scores[:, None])).sum(axis=1), worse.sum(axis=1)
+    return np.asarray(unfair[counts > 0] / counts[counts > 0])
+
+
+def kendall_tau(scores: Array, divergences: Array) -> float:
+    """Between the score and nearness to the truth, so that 1 is perfect."""
+    from scipy import stats
+
+    return float(stats.kendalltau(scores, -divergences).statistic)
+
+
+def _is_fairer(first: Array, second: Array) -> Array:
+    """First-order stochastic dominance, between two sorted samples of unfairness."""
+    return np.asarray((first <= second).all(axis=-1) & (first < second).any(axis=-1))

@@ -1,0 +1,67 @@
+"""What the two experiments share: a unit for each true mixture, and medians over the mixtures."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any, ClassVar
+
+import numpy as np
+
+from distscore.arrays import Array
+from distscore.elicitation.experiments.mixtures import Mixture
+from distscore.elicitation.experiments.scores import SCORES, Scoring
+from distscore.engine.plan import State
+from distscore.sweep.grid import Cell
+from distscore.sweep.seeds import stream
+from distscore.sweep.stage import Experiment
+
+_Z = NormalDist().inv_cdf(0.95)
+
+
+@dataclass(frozen=True)
+class Trials(Experiment):
+    """Each block is one true mixture, against which `reports` reports are scored."""
+
+    scoring: Scoring
+    truths: int
+    reports: int
+    seed: int
+    name: ClassVar[str]
+
+    def blocks(self, cell: Cell) -> int:
+        return self.truths
+
+    def seconds(self, cell: Cell) -> float:
+        return self.truths * self.reports * self.scoring.seconds(cell["features"])
+
+    def memory(self, cell: Cell) -> int:
+        scoring = self.scoring
+        scores = self.reports * len(scoring.bandwidths) * len(scoring.bins) * len(SCORES) * len(scoring.sizes)
+        return scoring.memory(cell["features"]) + 32 * scores
+
+    @abstractmethod
+    def summary(self, state: State) -> State:
+        """A cell's results, with the axes (bandwidth, bins) first where they depend on those."""
+
+    def stream(self, cell: Cell, block: int, purpose: str) -> np.random.Generator:
+        return stream(self.seed, {"experiment": self.name, "features": cell["features"]}, block, purpose)
+
+    def truth(self, cell: Cell, block: int) -> Mixture:
+        return Mixture.random(cell["features"], self.stream(cell, block, "truth"))
+
+    def scores(self, cell: Cell, block: int, truth: Mixture, beliefs: list[Mixture]) -> Array:
+        """A report from each belief against fresh outcomes, as (bandwidth, bins, score, size, report)."""
+        samples, pairs = self.stream(cell, block, "samples"), self.stream(cell, block, "pairs")
+        sizes, outcomes = np.array(self.scoring.sizes), np.array([self.scoring.outcomes])
+        scores = [self.scoring(one.sample(sizes, samples), truth.sample(outcomes, samples), pairs) for one in beliefs]
+        return np.stack(scores, axis=-1)
+
+
+def median_over_truths(name: str, values: Array) -> State:
+    """Along the first axis: the median, its 90% confidence interval from the order statistics, and its error."""
+    reach = min(0.5, _Z / (2 * len(values) ** 0.5))
+    lower, median, upper = np.quantile(values, [0.5 - reach, 0.5, 0.5 + reach], axis=0)
+    if len(values) < 5:  # even the extremes would not cover the median nine times in ten
+        lower = upper = np.full_like(median, np.nan)
+    parts: dict[str, Any] = {"": median, "_lower": lower, "_upper": upper, "_se": (upper - lower) / (2 * _Z)}
+    return {name + suffix: part for suffix, part in parts.items()}
