@@ -1,5 +1,10 @@
+import contextlib
+from pathlib import Path
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import distscore as ds
 from distscore.jobfile import load
@@ -56,3 +61,42 @@ def test_a_secret_in_a_url_is_refused_and_not_repeated(url):
         with pytest.raises(ds.InputError) as refusal:
             load({**JOB, "x": x})
         assert "hunter2" not in str(refusal.value)
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | st.dates(),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["path", "name", "bandwidth", "x"]), inner)
+    ),
+    max_leaves=5,
+)
+
+
+def mangled(keys, data):
+    """The keys of a job, with one value at any depth replaced."""
+    key = data.draw(st.sampled_from(sorted(keys)))
+    is_table = isinstance(keys[key], dict) and keys[key] and data.draw(st.booleans())
+    return {**keys, key: mangled(keys[key], data) if is_table else data.draw(VALUES)}
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.parent.glob("jobs/*.toml")), ids=lambda path: path.name)
+@given(st.data())
+def test_no_value_gives_a_traceback(path, data):
+    with contextlib.suppress(ds.InputError):
+        job = load(mangled(load(path).resolved(), data))
+        assert load(job.resolved()).settings() == job.settings()
+
+
+@settings(max_examples=200)
+@given(st.integers(0, len(TEXT)), st.binary(max_size=6), st.text("x.=[]{}\"'1 \0", max_size=8))
+def test_no_text_gives_a_traceback(tmp_path, at, inserted, setting):
+    (tmp_path / "job.toml").write_bytes(TEXT.encode()[:at] + inserted + TEXT.encode()[at:])
+    for job, replacing in ((tmp_path / "job.toml", []), (JOB, [setting])):
+        with contextlib.suppress(ds.InputError):
+            assert load(job, replacing).kind == "mmd"
+
+
+def test_a_huge_file_is_refused(tmp_path):
+    (tmp_path / "job.toml").write_text(TEXT + "#" * 2**20)
+    with pytest.raises(ds.InputError, match="limit of 1 MiB"):
+        load(tmp_path / "job.toml")

@@ -33,6 +33,7 @@ def _distscore(
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     status = exit_status(sys.argv[1:])
     if status and threading.active_count() > 1:  # units that are still running may take a minute
         sys.stdout.flush()

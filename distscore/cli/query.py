@@ -1,24 +1,36 @@
-"""The `query` command."""
+"""The commands that show results: `query` and `report`."""
 
+import sys
 from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 commands = Typer()
 
+Selections = Annotated[
+    list[str] | None,
+    Option("--sel", metavar="DIM=VALUE", help="Keep labels: lead=3, model=a,b, lead=0..5 or, for the nearest, lat~48."),
+]
+
 
 @commands.command()
 def query(
-    store: Annotated[str, Argument(metavar="OUT", help="A result store.")],
+    stores: Annotated[list[str], Argument(metavar="OUT...", help="A result store, or several to compare.")],
     names: Annotated[list[str] | None, Option("--var", metavar="NAME", help="A variable to print.")] = None,
-    selections: Annotated[list[str] | None, Option("--sel", metavar="DIM=VALUE", help="Keep one label.")] = None,
-    dims: Annotated[list[str] | None, Option("--mean", metavar="DIM", help="Average over a dimension.")] = None,
+    selections: Selections = None,
+    mean: Annotated[list[str] | None, Option(metavar="DIM", help="Average, by the stored weights.")] = None,
+    least: Annotated[list[str] | None, Option("--min", metavar="DIM", help="Take the least value.")] = None,
+    most: Annotated[list[str] | None, Option("--max", metavar="DIM", help="Take the greatest value.")] = None,
+    sort: Annotated[str | None, Option(metavar="COLUMN", help="Sort the rows, lowest first.")] = None,
+    descending: Annotated[bool, Option("--descending", help="Sort highest first.")] = False,
+    limit: Annotated[int | None, Option(metavar="N", min=1, help="Print only the first rows.")] = None,
     form: Annotated[Literal["table", "csv", "json"], Option("--format")] = "table",
 ) -> None:
-    """Print values from a result store."""
+    """Print values from result stores. With no options, summarise one."""
     from distscore.engine.results import open_results
-    from distscore.report.select import averaged, headline, selected
-    from distscore.report.table import written
+    from distscore.report.query import Query, answered
+    from distscore.report.table import Order
 
-    result = selected(open_results(store), selections or ())
-    print(written(averaged(result, names or headline(result), dims or ()), form))
+    asked = Query(*(tuple(given or ()) for given in (names, selections, mean, least, most)))
+    results = {store: open_results(store) for store in stores}
+    sys.stdout.writelines(answered(results, asked, form, Order(sort, descending, limit)))

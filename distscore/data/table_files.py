@@ -16,6 +16,8 @@ from distscore.places import file_system, is_remote
 HEAD_ROWS = 2000
 _HEAD_CELLS = 200_000
 
+NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)? ?%?|[-+]?inf(inity)?", re.IGNORECASE)
+
 _TEXT = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
@@ -103,6 +105,8 @@ def _text_head(location: str, header: bool | None) -> Head:
     try:
         with system.open(path, "rt", compression="infer", encoding="utf-8-sig", newline="") as file:
             lines = file.readlines(20 * _HEAD_CELLS)[:HEAD_ROWS]
+        if any("\0" in line for line in lines):
+            raise InputError(f"{location} holds NUL bytes, so it is not UTF-8 text. Save it as CSV UTF-8, or as xlsx.")
         delimiter = _delimiter(lines)
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         ends, rows = [0], []
@@ -158,7 +162,7 @@ def _workbook(location: str) -> Any:
 def _workbook_head(location: str, sheet: str | None, header: bool | None) -> Head:
     workbook = _workbook(location)
     if sheet is None:
-        sheets = [name for name in workbook.sheet_names if any(map(any, _cells(workbook, name, HEAD_ROWS)))]
+        sheets = [name for name in workbook.sheet_names if _holds_numbers(_cells(workbook, name, HEAD_ROWS))]
         if len(sheets) > 1:
             raise InputError(f"{location} has several sheets: {listed(sheets)}. Name one with --sheet.")
         sheet = [*sheets, *workbook.sheet_names][0]
@@ -166,6 +170,11 @@ def _workbook_head(location: str, sheet: str | None, header: bool | None) -> Hea
     rows = _cells(workbook, sheet, HEAD_ROWS)
     names, start = _header(location, rows, header)
     return Head(_Sheet(location, sheet, start, len(names)), names, _filled(rows[start:], len(names)))
+
+
+def _holds_numbers(rows: list[list[str]]) -> bool:
+    """Tells a sheet of data from one of notes."""
+    return sum(any(map(NUMBER.fullmatch, row)) for row in rows) > 1
 
 
 def _cells(workbook: Any, sheet: str, most: int | None = None) -> list[list[str]]:
@@ -200,7 +209,7 @@ def _header(location: str, rows: list[list[str]], header: bool | None) -> tuple[
     )
     if header is False:
         return [str(number + 1) for number in range(len(names))], at
-    numbers = [name for name in names if re.fullmatch(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", name, re.IGNORECASE)]
+    numbers = [name for name in names if NUMBER.fullmatch(name)]
     if header is None and (len(numbers) == len(names) or not all(map(str.isdigit, numbers))):
         raise InputError(
             f"The first row of {location} holds numbers ({listed(numbers, 3)}), so it may be data and not a header. "

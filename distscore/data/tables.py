@@ -11,6 +11,7 @@ A `Table` holds no more than its first rows. It writes SQL, in which the users' 
 
 import logging
 import re
+import shlex
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +20,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from distscore.data import table_sql
-from distscore.data.table_files import SUFFIXES, Head, head_of
+from distscore.data.table_files import HEAD_ROWS, NUMBER, SUFFIXES, Head, head_of
 from distscore.data.table_sql import MISSING, NUMERIC_DATE, Database, DateOrder, Decimal, database, literal
 from distscore.errors import InputError, listed, unknown
 
@@ -30,12 +31,12 @@ log = logging.getLogger(__name__)
 
 Kind: TypeAlias = Literal["number", "time", "text"]
 
-_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)? ?%?|[-+]?inf(inity)?", re.IGNORECASE)
 _TIME = re.compile(
     r"\d{4}-\d\d$|\d{1,4}([./-])\d\d?\1\d{1,4}\b|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}"
 )
 _WRITERS_INDEX = re.compile(r"|unnamed:_\d+|__index_level_\d+__|\.\.\.1|rownames?")
 _IDENTIFIER = re.compile(r"(.*[_.])?(id|idx|index)|row|no\.?|#")
+_TOTAL = re.compile(r"((grand )?totals?|sum|average):?", re.IGNORECASE)
 _FILTER = re.compile(r"(.+?)(!=|<=|>=|==|=|<|>)(.*)", re.DOTALL)
 _FEWEST_ROWS_TO_SEE_A_COUNTER = 8
 
@@ -57,6 +58,11 @@ def open_table(
     head = head_of(location, sheet, header)
     if not head.rows:
         raise InputError(f"{location} has a header and no rows.")
+    if total := _total_row(head, where):
+        raise InputError(
+            f"The last row of {location} looks like a total of the others. "
+            f"Leave it out with --where {shlex.quote(total)}, or rename it if it is data."
+        )
     return Table(location, head, decimal or _usual_decimal(head), dates, tuple(where))
 
 
@@ -127,9 +133,7 @@ class Table:
         if 2 * sum(bool(_TIME.match(cell)) for cell in cells) > len(cells):
             return "time"
         are_codes = any(re.fullmatch(r"0\d+", cell) for cell in cells)
-        return (
-            "text" if are_codes or 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) < len(cells) else "number"
-        )
+        return "text" if are_codes or 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) < len(cells) else "number"
 
     def rows(self, db: Database) -> str:
         """SQL for the rows that pass the filters, in the file's order."""
@@ -204,9 +208,9 @@ class Table:
         kind, title = self.kind(name), f"The filter {text!r}"
         is_list = operator in ("=", "==", "!=") and given not in self.sample(name)
         wanted = [part.strip() for part in given.split(",")] if is_list else [given]
-        if kind == "number" and all(map(_NUMBER.fullmatch, wanted)):
+        if kind == "number" and all(map(NUMBER.fullmatch, wanted)):
             cell, values = self.number(name), [table_sql.as_number(literal(one), ".", "", title) for one in wanted]
-        elif kind == "time":
+        elif kind == "time" and all(map(_TIME.match, wanted)):
             cell, values = (
                 self.time(name),
                 [table_sql.as_time(f"({literal(one)})", self.dates, title) for one in wanted],
@@ -215,6 +219,8 @@ class Table:
             cell, values = self.text(name), [table_sql.as_text(literal(one)) for one in wanted]
             if operator in ("=", "==", "!="):
                 self._require_present(name, wanted)
+            elif kind != "text":
+                raise InputError(f"{title} compares a column of {kind}s with something else.")
         if operator in ("<", "<=", ">", ">="):
             return f"{cell} {operator} {values[0]}"
         return f"{'NOT ' * (operator == '!=')}coalesce({cell} IN ({', '.join(values)}), false)"
@@ -233,6 +239,15 @@ class Table:
 
 def _is_writers_index(name: str) -> bool:
     return bool(_WRITERS_INDEX.fullmatch(name.lower().replace(" ", "_")))
+
+
+def _total_row(head: Head, filters: Sequence[str]) -> str | None:
+    """The filter that removes a spreadsheet's closing total, if there is one that no filter mentions."""
+    for at, cell in enumerate(head.rows[-1] if len(head.rows) < HEAD_ROWS else ()):
+        is_total = _TOTAL.fullmatch(cell) and sum(row[at] == cell for row in head.rows) == 1 < len(head.rows)
+        if is_total and not any(folded(text).startswith(folded(head.header[at])) for text in filters):
+            return f"{head.header[at]}!={cell}"
+    return None
 
 
 def _usual_decimal(head: Head) -> Decimal:

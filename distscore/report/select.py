@@ -1,12 +1,18 @@
-"""Picks and averages parts of a result."""
+"""Picks parts of a result by label, range or nearest value."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
 
+from distscore.arrays import Array
 from distscore.data.labels import positions
 from distscore.errors import InputError, listed, require_choice
+
+_SELECTION = re.compile(r"(.+?)([=~])(.+)", re.DOTALL)
+_DATE = re.compile(r"[0-9]{4}(-[0-9]{2}){0,2}([T ][0-9]{2}(:[0-9]{2}){0,2})?")
+_PARSED_AS = {"i": "float64", "u": "float64", "f": "float64", "M": "datetime64"}
 
 
 def headline(result: xr.Dataset) -> list[str]:
@@ -15,40 +21,81 @@ def headline(result: xr.Dataset) -> list[str]:
 
 
 def selected(result: xr.Dataset, selections: Sequence[str]) -> xr.Dataset:
-    """Each selection is DIM=VALUE."""
+    """Each selection is DIM=A, DIM=A,B, DIM=FROM..TO with either end optional, or DIM~NEAR."""
     for selection in selections:
-        dim, equals, text = (part.strip() for part in selection.partition("="))
-        if not equals:
-            raise InputError(f"A selection is DIM=VALUE, and {selection!r} has no value.")
-        require_choice("dimension", dim, result.dims)
-        result = result.isel({dim: [_position(result[dim], text)]})
+        if not (match := _SELECTION.fullmatch(selection)):
+            raise InputError(f"A selection is DIM=A, DIM=A,B, DIM=FROM..TO or DIM~NEAR, and {selection!r} is not.")
+        name, operator, text = (part.strip() for part in match.groups())
+        choices = [*result.dims, *(name for name, labels in result.coords.items() if labels.ndim == 1)]
+        require_choice("dimension", name, dict.fromkeys(choices))
+        labels = spelled(result[name].values)
+        picked = _nearest(name, labels, text) if operator == "~" else _matching(name, labels, text)
+        result = result.isel({result[name].dims[0]: np.flatnonzero(picked)})
     return result
 
 
-def averaged(result: xr.Dataset, names: Sequence[str], dims: Sequence[str]) -> xr.Dataset:
-    """Means over the dimensions. A stored mean counts by the variable that its `weight` attribute names."""
-    for name in names:
-        require_choice("variable", name, result.data_vars)
-    for dim in dims:
-        require_choice("dimension", dim, result.dims)
-    return xr.Dataset({name: _mean(result, name, [dim for dim in dims if dim in result[name].dims]) for name in names})
+def spelled(labels: Array) -> Array:
+    """Labels as users type them: numbers, dates or text. Durations are text such as 36h."""
+    if labels.dtype.kind == "m":
+        return np.array([f"{hours:g}h" for hours in labels / np.timedelta64(1, "h")])
+    return labels if labels.dtype.kind in _PARSED_AS else labels.astype(str)
 
 
-def _mean(result: xr.Dataset, name: str, dims: list[str]) -> xr.DataArray:
-    variable = result[name]
-    if not dims:
-        return variable
-    weight = variable.attrs.get("weight")
-    return variable.weighted(result[weight] if weight else xr.DataArray(1)).mean(dims, keep_attrs=True)
+def _matching(name: str, labels: Array, text: str) -> Array:
+    if labels.dtype.kind == "U" and text in labels:
+        return np.asarray(labels == text)
+    if ".." in text:
+        low, _, high = (part.strip() for part in text.partition(".."))
+        if not (inside := _between(name, labels, low, high)).any():
+            raise InputError(f"{name} has no label in {text}. Its labels are: {listed(labels)}.")
+        return inside
+    picks = {part.strip(): _equal(name, labels, part.strip()) for part in text.split(",")}
+    for part, picked in picks.items():
+        if not picked.any():
+            raise InputError(f"{name} has no label {part!r}. Choose from: {listed(labels)}.")
+    return np.asarray(np.any(list(picks.values()), axis=0))
 
 
-def _position(labels: xr.DataArray, text: str) -> int:
+def _equal(name: str, labels: Array, text: str) -> Array:
+    """A number matches within rounding, and a date such as 2024-03 matches all that it spans."""
+    if labels.dtype.kind == "U":
+        return np.asarray(np.char.lower(labels) == text.lower() if text not in labels else labels == text)
+    wanted = _parsed(name, labels, text)
+    if labels.dtype.kind == "M":
+        return np.asarray(labels.astype(wanted.dtype) == wanted)
+    distinct = np.unique(labels[labels == labels])
+    found = positions(wanted, distinct)
+    return np.isin(labels, distinct[found[found >= 0]])
+
+
+def _between(name: str, labels: Array, low: str, high: str) -> Array:
+    inside = np.ones(len(labels), bool)
+    for text, beyond in ((low, np.greater), (high, np.less)):
+        if text:
+            inside &= beyond(*_comparable(name, labels, text)) | _equal(name, labels, text)
+    return inside
+
+
+def _nearest(name: str, labels: Array, text: str) -> Array:
+    values, wanted = _comparable(name, labels, text)
+    if values.dtype.kind == "U":
+        raise InputError(f"The labels of {name} are text, so none is nearest to {text!r}.")
+    return np.asarray(np.arange(len(labels)) == np.argsort(np.abs(values - wanted))[0])
+
+
+def _comparable(name: str, labels: Array, text: str) -> tuple[Array, Array]:
+    if labels.dtype.kind != "U":
+        return labels, _parsed(name, labels, text)
+    if all(re.fullmatch(r"-?[\d.]+h", label) for label in labels):
+        hours = np.char.rstrip(labels, "h").astype(float)
+        return hours, _parsed(name, hours, text.removesuffix("h"))
+    return labels, np.array([text])
+
+
+def _parsed(name: str, labels: Array, text: str) -> Array:
+    if labels.dtype.kind == "M" and not _DATE.fullmatch(text):
+        raise InputError(f"The labels of {name} are dates such as 2024-01-31, and {text!r} is not one.")
     try:
-        values = labels.values if labels.dtype.kind in "iufM" else labels.values.astype(str)
-        wanted = np.array([text], {"i": "f8", "u": "f8", "f": "f8", "M": "M8[ns]"}.get(labels.dtype.kind, "U"))
-        position = int(positions(wanted, values)[0])
+        return np.array([text], _PARSED_AS[labels.dtype.kind])
     except ValueError:
-        position = -1
-    if position < 0:
-        raise InputError(f"{labels.name} has no label {text!r}. Choose from: {listed(labels.values)}.")
-    return position
+        raise InputError(f"The labels of {name} are like {labels[0]}, and {text!r} is not.") from None

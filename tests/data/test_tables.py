@@ -89,7 +89,8 @@ def test_parquet_workbooks_and_urls(tmp_path):
 
 def test_a_workbook_of_several_sheets_needs_a_name(tmp_path):
     with pd.ExcelWriter(tmp_path / "table.xlsx") as workbook:
-        EXPECTED[:1].to_excel(workbook, sheet_name="old")
+        EXPECTED[::2].to_excel(workbook, sheet_name="old")
+        pd.Series(["Notes", "See the site."]).to_excel(workbook, sheet_name="notes", index=False)
         EXPECTED.to_excel(workbook, sheet_name="new")
     with pytest.raises(ds.InputError, match=r"several sheets: old, new.*--sheet"):
         open_table(str(tmp_path / "table.xlsx"))
@@ -165,3 +166,9 @@ def test_a_merged_label_belongs_to_each_of_its_rows(tmp_path):
     frame = pd.DataFrame({"site": list("aab"), "day": [1, 2, 1], "value": [4, 5, 6]})
     frame.set_index(["site", "day"]).to_excel(tmp_path / "table.xlsx", startcol=1)
     assert open_table(str(tmp_path / "table.xlsx")).frame(texts=["site"]).site.tolist() == list("aab")
+
+
+def test_a_closing_total_must_be_filtered_out(tmp_path):
+    with pytest.raises(ds.InputError, match="--where 'site!=Total'"):
+        table(tmp_path, CLEAN + "Total,,-1232.75\n")
+    assert_expected(table(tmp_path, CLEAN + "Total,,-1232.75\n", where=["site!=Total"]))
