@@ -53,7 +53,8 @@ class Incentives(Trials):
             results[f"{name}_q05"], results[f"{name}_q95"] = np.quantile(values, [0.05, 0.95], axis=0)
             results[name] = np.moveaxis(values, 0, -1)
             results[f"{name}_mann_whitney"] = stats.mannwhitneyu(first, second, method="asymptotic").pvalue
-            results[f"{name}_kolmogorov_smirnov"] = stats.ks_2samp(first, second, method="asymp").pvalue
+            with np.errstate(divide="ignore"):  # one truth gives NaN
+                results[f"{name}_kolmogorov_smirnov"] = stats.ks_2samp(first, second, method="asymp").pvalue
         for name in ("dominates", "dominated"):
             share = state[name].mean(axis=0)
             results |= {name: share, f"{name}_se": np.sqrt(share * (1 - share) / self.truths)}

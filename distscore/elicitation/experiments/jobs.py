@@ -38,7 +38,7 @@ class PaperJob(SweepJob):
 
     @model_validator(mode="after")
     def _has_few_enough_bins(self) -> Self:
-        if (most := prod([max(_each(self.bins or 0))] * max(_each(self.features), default=1))) > _MOST_BINS:
+        if (most := max(_each(self.bins or 1)) ** max(_each(self.features or 1))) > _MOST_BINS:
             raise InputError(f"These bins make {most:,} cells, and the limit is {_MOST_BINS:,}. Use fewer bins.")
         return self
 

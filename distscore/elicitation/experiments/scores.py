@@ -12,7 +12,7 @@ from distscore.kernels.compiler import compiled, inlined
 from distscore.kernels.formulas import GaussianFormula, value
 from distscore.kernels.kernels import Gaussian
 from distscore.kernels.pairwise import Spans
-from distscore.kernels.simd import add_to, element, lanes, load
+from distscore.kernels.simd import add_to, lanes, load
 
 SCORES = ("kernel", "stochastic", "binned")
 PAPER_BINS = {1: 45, 2: 6, 3: 4}
@@ -118,15 +118,16 @@ def _random_pair(state: np.uint64, size: np.uint64) -> tuple[np.uint64, np.uint6
 def _add_sampled_pairs(
     points: Array, sizes: Array, rates: Array, pairs_per_sample: int, state: np.uint64, sums: Array
 ) -> None:
-    squared = np.empty(sums.shape[2])
+    width = sums.shape[2]
+    squared, first, second = np.empty(width), np.empty(width, np.uint64), np.empty(width, np.uint64)
     for prefix, size in enumerate(sizes):
-        for left in range(pairs_per_sample * size, 0, -len(squared)):
-            for lane in range(len(squared)):
+        for left in range(pairs_per_sample * size, 0, -width):
+            for lane in range(width):
                 state += np.uint64(0x9E3779B97F4A7C15)
-                first, second = _random_pair(state, np.uint64(size))
-                total = 0.0 if lane < left else np.inf
-                for feature in range(len(points)):
-                    total += (element(points, (feature, first)) - element(points, (feature, second))) ** 2
-                squared[lane] = total
+                first[lane], second[lane] = _random_pair(state, np.uint64(size))
+                squared[lane] = 0 if lane < left else np.inf
+            for feature in range(len(points)):
+                for lane in range(width):
+                    squared[lane] += (points[feature, first[lane]] - points[feature, second[lane]]) ** 2
             for row, rate in enumerate(rates):
                 add_to(sums, (row, prefix, 0), value(GaussianFormula(rates), load(squared, (0,)), rate))
