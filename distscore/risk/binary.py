@@ -1,0 +1,119 @@
+"""Beliefs and reports about one event, as logits. Arrays broadcast against the utility's parameters.
+
+Under a proper rule, logit p = logit q + the tilt between the two payoffs. So the belief behind a report is a closed
+form, and the report for a belief is the root of an increasing function.
+"""
+
+import numpy as np
+
+from distscore.arrays import Array
+from distscore.errors import InputError
+from distscore.risk.rules import Brier, Logarithmic, Quadratic, Rule, Scheme, Spherical
+from distscore.risk.utilities import CARA, CRRA, Utility
+
+_LARGEST_LOGIT = 745.2  # of the smallest positive float
+_CODES: dict[type, int] = {Logarithmic: 0, Quadratic: 1, Brier: 1, Spherical: 2}  # as in `loops`
+
+
+def logit(probability: Array | float) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(probability / np.subtract(1, probability)))
+
+
+def expit(logits: Array) -> Array:
+    odds = np.exp(-abs(logits))
+    return np.asarray(np.where(logits < 0, odds, 1) / (1 + odds))
+
+
+def paired(scheme: Scheme, utility: Utility, outcomes: int | None = None) -> tuple[Rule, Utility]:
+    """The rule and utility that decide the reports, once they are seen to suit each other."""
+    rule, felt = scheme.faced_by(utility)
+    payoffs = rule.payoff_range(outcomes)
+    with np.errstate(all="ignore"):
+        felt.require_defined(*payoffs)
+        if not felt.is_concave(*payoffs) and (outcomes is not None or not _has_one_optimum(rule, felt)):
+            raise InputError(
+                "Paid in these utiles, this forecaster seeks risk, and may have several locally best reports. That is "
+                "solved only for one event and a mild mismatch. Assume less risk aversion."
+            )
+    return rule, felt
+
+
+def belief_logits(reports: Array, rule: Rule, utility: Utility) -> Array:
+    """Where several beliefs give the same report, this is the one nearest to an even chance."""
+    odds = np.exp(-abs(reports))
+    with np.errstate(all="ignore"):
+        excess = rule.excess(np.stack([odds, np.ones_like(odds)], axis=-1) / (1 + odds[..., None]))
+        tilt = utility.tilt(rule.base + rule.scale * excess[..., 0], rule.scale * (excess[..., 1] - excess[..., 0]))
+        if not rule.is_proper:
+            return np.asarray(np.sign(reports) * tilt)
+        return np.where(odds == 0, reports, reports + np.sign(reports) * tilt)
+
+
+def report_logits(beliefs: Array, rule: Rule, utility: Utility) -> Array:
+    """Neither the beliefs nor the utility's parameters may hold NaN."""
+    low, high = logit(np.array(rule.bounds))
+    cap = min(max(-low, high), _LARGEST_LOGIT)
+    with np.errstate(all="ignore"):
+        if not rule.is_proper:
+            reports = _under_linear_rule(beliefs, rule, utility)
+        elif type(rule) in _CODES and isinstance(utility, CARA | CRRA):
+            reports = _by_newton(beliefs, rule, utility, cap)
+        else:
+            reports = _by_bracketing(beliefs, rule, utility, cap)
+    return reports if rule.limits is None else np.asarray(np.clip(reports, low, high))
+
+
+def _by_newton(beliefs: Array, rule: Rule, utility: CARA | CRRA, cap: float) -> Array:
+    from distscore.risk import loops
+
+    shape = np.broadcast_shapes(beliefs.shape, *map(np.shape, utility.parameters))
+    size = int(np.prod(shape))
+    work = np.empty((3, size + -size % loops.LANES))
+    work[:, size:] = 0
+    logits, coefficients, poorest = (row[:size].reshape(shape) for row in work)
+    logits[...] = beliefs
+    if isinstance(utility, CRRA):
+        coefficients[...], poorest[...] = utility.coefficient, (utility.wealth + rule.base) / rule.scale
+    else:
+        np.multiply(utility.coefficient, rule.scale, out=coefficients)
+    loops.solve(_CODES[type(rule)], isinstance(utility, CRRA), float(cap), work)
+    return np.asarray(logits)
+
+
+def _by_bracketing(beliefs: Array, rule: Rule, utility: Utility, cap: float) -> Array:
+    size = abs(beliefs)
+    reports = _increasing_root(rule, utility, np.minimum(size, _LARGEST_LOGIT), min(cap, 700))
+    return np.asarray(np.copysign(np.where(np.isinf(size), size, reports), beliefs))
+
+
+def _increasing_root(rule: Rule, utility: Utility, beliefs: Array, cap: float) -> Array:
+    """The report from 0 to `cap` that comes nearest to implying each belief."""
+    from scipy.optimize.elementwise import find_root
+
+    def residual(report: Array, belief: Array, *parameters: Array) -> Array:
+        implied = belief_logits(report, rule, utility.with_parameters(*parameters))
+        return np.asarray(np.arcsinh(np.nan_to_num(implied - belief, nan=1e300, posinf=1e300)))
+
+    found = find_root(residual, (0.0, cap), args=(beliefs, *utility.parameters), tolerances={"xatol": 1e-15})
+    return np.where(found.status == -1, np.where(beliefs > 0, cap, 0), found.x)
+
+
+def _under_linear_rule(beliefs: Array, rule: Rule, utility: Utility) -> Array:
+    """The payoffs share a fixed sum, and their tilt is the belief's logit unless one of them has it all."""
+    size = abs(beliefs)
+    if isinstance(utility, CARA):
+        rest = 0.5 - size / (2 * rule.scale * np.asarray(utility.coefficient))
+    elif isinstance(utility, CRRA):
+        ratio, poorest = np.exp(-size / utility.coefficient), (utility.wealth + rule.base) / rule.scale
+        rest = np.where(ratio > 0, (ratio + poorest * np.expm1(-size / utility.coefficient)) / (1 + ratio), 0)
+    else:
+        reports = _by_bracketing(beliefs, rule, utility, 700)
+        return np.where(abs(reports) < 700, reports, reports * np.inf)
+    return np.asarray(np.copysign(logit(np.where(size == 0, 0.5, np.maximum(rest, 0))), beliefs))
+
+
+def _has_one_optimum(rule: Rule, utility: Utility) -> bool:
+    cap = min(abs(logit(np.array(rule.bounds))).max(), 36)
+    reports = np.sinh(np.linspace(0, np.arcsinh(cap), 129)).reshape(-1, *[1] * max(map(np.ndim, utility.parameters), default=0))
+    return bool((np.diff(belief_logits(reports, rule, utility), axis=0) > 0).all())

@@ -1,0 +1,220 @@
+"""Utilities of money.
+
+Reports depend on a utility only through its *tilt*, the logarithm of a ratio of marginal utilities. Working with
+that avoids u′ itself, which overflows early.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+
+from distscore.arrays import Array, Data, is_lazy
+from distscore.errors import InputError
+from distscore.risk.checks import reals
+
+_PROBES = 33
+_BISECTIONS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Utility(ABC):
+    parameter_names: ClassVar[tuple[str, ...]] = ("coefficient",)  # the fields that may be arrays
+
+    def __post_init__(self) -> None:
+        for name, given in zip(self.parameter_names, self.parameters, strict=True):
+            if is_lazy(getattr(given, "data", None) if hasattr(given, "dims") else given):
+                continue  # each block is checked when it is computed
+            values = reals(f"The {name}", given)
+            if np.isinf(values).any():
+                raise InputError(f"The {name} of a utility must be finite.")
+            if name == "coefficient" and (values < 0).any():
+                raise InputError(f"Risk aversion must be zero (risk neutral) or positive, not {np.nanmin(values):g}.")
+            if isinstance(given, list | tuple):
+                object.__setattr__(self, name, values)
+
+    @property
+    def parameters(self) -> tuple[Data, ...]:
+        return tuple(getattr(self, name) for name in self.parameter_names)
+
+    def with_parameters(self, *values: Array) -> Self:
+        return replace(self, **dict(zip(self.parameter_names, values, strict=True)))
+
+    def at(self, index: Any) -> Self:
+        """The utility with each of its parameters indexed."""
+        return self.with_parameters(*(values[index] if np.ndim(values) else values for values in self.parameters))
+
+    @abstractmethod
+    def __call__(self, payoff: Data) -> Data: ...
+
+    @abstractmethod
+    def inverse(self, utiles: Array) -> Array:
+        """The payoff with this utility, or NaN if there is none."""
+
+    @abstractmethod
+    def tilt(self, payoff: Array, gain: Array) -> Array:
+        """log u′(payoff) - log u′(payoff + gain)."""
+
+    def aversion(self, payoff: Array) -> Array:
+        """Absolute risk aversion, -u″/u′, to a few digits."""
+        step = 1e-7 * np.maximum(abs(payoff), 1e-100)
+        return np.asarray(self.tilt(payoff, step) / step)
+
+    def gain(self, payoff: float, tilt: Array, least: float, most: float) -> Array:
+        """The gain, from `least` to `most`, whose tilt is nearest to this one."""
+        low, high = np.full_like(tilt, least), np.full_like(tilt, most)
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            is_short = self.tilt(np.asarray(payoff), middle) < tilt
+            low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+        return np.where(high == most, high, low)
+
+    def require_defined(self, least: float, most: float) -> None:  # noqa: B027
+        """Raise unless the utility suits every payoff from `least` to `most`."""
+
+    def is_concave(self, least: float, most: float) -> bool:
+        return True
+
+
+Family: TypeAlias = Callable[[Any], Utility]  # from coefficients to a utility, as the classes here are
+
+
+@dataclass(frozen=True, eq=False)
+class CARA(Utility):
+    """Constant absolute risk aversion a: u(x) = -exp(-ax), and x itself at a = 0. `coefficient` may be an array."""
+
+    coefficient: Data
+
+    def __call__(self, payoff: Data) -> Data:
+        return np.where(self.coefficient == 0, payoff, -np.exp(-np.multiply(self.coefficient, payoff)))[()]
+
+    def inverse(self, utiles: Array) -> Array:
+        return np.where(self.coefficient == 0, utiles, -np.log(-utiles) / self.coefficient)
+
+    def tilt(self, payoff: Array, gain: Array) -> Array:
+        return _times(self.coefficient, gain)
+
+    def aversion(self, payoff: Array) -> Array:
+        return np.asarray(self.coefficient)
+
+    def gain(self, payoff: float, tilt: Array, least: float, most: float) -> Array:
+        return np.asarray(np.clip(_over(tilt, self.coefficient), least, most))
+
+
+@dataclass(frozen=True, eq=False)
+class CRRA(Utility):
+    """Constant relative risk aversion r: u(x) = (w + x)^(1-r) / (1-r), and log(w + x) at r = 1, for the wealth w.
+
+    Both arguments may be arrays. To pass the family with some wealth, use `functools.partial(CRRA, wealth=10)`.
+    """
+
+    coefficient: Data
+    wealth: Data = 0.0
+    parameter_names = ("coefficient", "wealth")
+
+    def __call__(self, payoff: Data) -> Data:
+        total, power = np.add(self.wealth, payoff), 1.0 - np.asarray(self.coefficient)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(power == 0, np.log(total), total**power / power)[()]
+
+    def inverse(self, utiles: Array) -> Array:
+        power = 1.0 - np.asarray(self.coefficient)
+        total = np.where((power * utiles >= 0) | (power == 1), (power * utiles) ** (1 / power), np.nan)
+        return np.asarray(np.where(power == 0, np.exp(utiles), total) - self.wealth)
+
+    def tilt(self, payoff: Array, gain: Array) -> Array:
+        return _times(self.coefficient, np.log1p(gain / np.maximum(self.wealth + payoff, 0)))
+
+    def aversion(self, payoff: Array) -> Array:
+        return _over(self.coefficient, self.wealth + payoff)
+
+    def gain(self, payoff: float, tilt: Array, least: float, most: float) -> Array:
+        return np.asarray(np.clip((self.wealth + payoff) * np.expm1(_over(tilt, self.coefficient)), least, most))
+
+    def require_defined(self, least: float, most: float) -> None:
+        poorest = np.nanmin(np.where(self.coefficient > 0, self.wealth, np.inf), initial=np.inf)
+        if poorest < np.inf and poorest + least < -1e-14 * abs(least):
+            remedy = f"Raise the wealth or the rule's shift by at least {-(poorest + least):.6g}"
+            remedy = remedy if least > -np.inf else "Give the rule limits, such as (0.1, 0.9), and a shift"
+            raise InputError(
+                f"CRRA utility is defined only where wealth plus payoff is not negative, but the rule can pay "
+                f"{least:.6g} and the wealth is {poorest:g}. {remedy}."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class CustomUtility(Utility):
+    """Any increasing, concave utility, as a vectorised function.
+
+    Args:
+        function: u(payoff), or u(payoff, coefficient) if there is a coefficient. So `partial(CustomUtility, u)` is a
+            family.
+        coefficient: A number or an array.
+        marginal: u′, with the arguments of u. Without it, u must take complex payoffs, as NumPy's formulas do.
+    """
+
+    function: Callable[..., Any]
+    coefficient: Data = None
+    _: KW_ONLY
+    marginal: Callable[..., Any] | None = None
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return () if self.coefficient is None else ("coefficient",)
+
+    def __call__(self, payoff: Data) -> Data:
+        return self.function(payoff, *self.parameters)
+
+    def inverse(self, utiles: Array) -> Array:
+        from scipy.optimize.elementwise import bracket_root, find_root
+
+        def excess(payoff: Array, wanted: Array, *parameters: Array) -> Any:
+            return np.nan_to_num(self.function(payoff, *parameters) - wanted, nan=-1e300, neginf=-1e300, posinf=1e300)
+
+        arguments = (utiles, *self.parameters)
+        found = find_root(excess, bracket_root(excess, 1.0, 2.0, args=arguments).bracket, args=arguments)
+        return np.where(abs(found.f_x) <= 1e-9 * (1 + abs(utiles)), found.x, np.nan)
+
+    def tilt(self, payoff: Array, gain: Array) -> Array:
+        return np.asarray(np.log(self._slope(payoff) / self._slope(payoff + gain)))
+
+    def require_defined(self, least: float, most: float) -> None:
+        payoffs = probes(least, most, self)
+        step = 1e-4 * (payoffs[1] - payoffs[0])
+        try:
+            slopes, above, below = self._slope(payoffs), self(payoffs + step), self(payoffs - step)
+            is_whole = least == -np.inf or not np.isnan(self(np.full_like(payoffs, least))).any()
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The utility must take NumPy arrays, complex ones unless marginal= is given: {error}") from error
+        if not (is_whole and np.isfinite(above + below).all()):
+            raise InputError(f"The utility is not defined on all the rule's payoffs, which run from {least:g} to {most:g}.")
+        if (abs(above - below - 2 * step * slopes) > 1e-3 * abs(above - below) + 1e-14 * abs(above)).any():
+            raise InputError("The utility's slope does not match its values. Give its derivative as marginal=.")
+        if not ((slopes > 0).all() and (slopes[1:] <= slopes[:-1] * (1 + 1e-12)).all()):
+            raise InputError(f"The utility must be increasing and concave on the payoffs from {least:g} to {most:g}.")
+
+    def _slope(self, payoff: Array) -> Array:
+        if self.marginal is not None:
+            return np.asarray(self.marginal(payoff, *self.parameters) + np.zeros_like(payoff))
+        step = 1e-20 * np.maximum(abs(payoff), 1e-80)  # a complex step subtracts nothing, so it loses no digits
+        return np.asarray(np.imag(self(payoff + 1j * step)) / step)
+
+
+def probes(least: float, most: float, utility: Utility) -> Array:
+    """Payoffs inside a range, along an axis that comes before those of the utility's parameters."""
+    axes = max(map(np.ndim, utility.parameters), default=0)
+    payoffs = np.linspace(least if least > -np.inf else most - 10, most, _PROBES + 2)[1:-1]
+    return payoffs.reshape(-1, *[1] * axes)
+
+
+def _times(coefficient: Data, factor: Array) -> Array:
+    """A product in which a coefficient of zero beats infinity."""
+    product = np.asarray(coefficient * factor)
+    return product if np.all(coefficient) else np.where(coefficient == 0, 0.0, product)
+
+
+def _over(numerator: Data, denominator: Data) -> Array:
+    """A quotient in which 0/0 is 0."""
+    return np.where(numerator == 0, 0.0, np.divide(numerator, denominator))
