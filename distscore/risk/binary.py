@@ -115,5 +115,7 @@ def _under_linear_rule(beliefs: Array, rule: Rule, utility: Utility) -> Array:
 
 def _has_one_optimum(rule: Rule, utility: Utility) -> bool:
     cap = min(abs(logit(np.array(rule.bounds))).max(), 36)
-    reports = np.sinh(np.linspace(0, np.arcsinh(cap), 129)).reshape(-1, *[1] * max(map(np.ndim, utility.parameters), default=0))
+    reports = np.sinh(np.linspace(0, np.arcsinh(cap), 129)).reshape(
+        -1, *[1] * max(map(np.ndim, utility.parameters), default=0)
+    )
     return bool((np.diff(belief_logits(reports, rule, utility), axis=0) > 0).all())

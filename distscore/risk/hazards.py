@@ -62,7 +62,9 @@ def violates_dominance(
         utility: The forecaster's.
         decider: The decision-maker's utility, an increasing function of the prize; by default the prize itself.
     """
-    reports = [optimal_report(belief, rule=rule, utility=utility, outcome_dim=outcome_dim) for belief in (first, second)]
+    reports = [
+        optimal_report(belief, rule=rule, utility=utility, outcome_dim=outcome_dim) for belief in (first, second)
+    ]
     outcomes, prizes = _Outcomes(first, outcome_dim), reals("The prizes", prizes)
     worth = prizes if decider is None else np.asarray(decider(prizes), float)
     if not (prizes.shape == (outcomes.count,) == (_Outcomes(second, outcome_dim).count,) and np.isfinite(worth).all()):

@@ -7,7 +7,19 @@ import numpy as np
 from distscore.arrays import Array
 from distscore.kernels.compiler import compiled, inlined
 from distscore.kernels.elementary import LOG2_E, exp2, log2
-from distscore.kernels.simd import Vector, VectorType, any_less, lanes, load, maximum, minimum, operation, sqrt, store, zeros
+from distscore.kernels.simd import (
+    Vector,
+    VectorType,
+    any_less,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    operation,
+    sqrt,
+    store,
+    zeros,
+)
 
 LOGARITHMIC, QUADRATIC, SPHERICAL = range(3)
 LANES = lanes(np.dtype(np.float64))

@@ -137,7 +137,9 @@ class Conversion:
         import dask.array as da
 
         if not any(map(is_lazy, parameters)):  # what can be refused without the data is refused now
-            binary.paired(self.scheme, self.utility.with_parameters(*parameters), data.shape[-1] if has_outcomes else None)
+            binary.paired(
+                self.scheme, self.utility.with_parameters(*parameters), data.shape[-1] if has_outcomes else None
+            )
         lazy = da.asarray(data).rechunk({-1: -1}) if has_outcomes else da.asarray(data)
         columns = [da.asarray(values)[..., None] if has_outcomes else da.asarray(values) for values in parameters]
         axes = tuple(range(len(shape) + has_outcomes))
@@ -160,7 +162,10 @@ class Conversion:
         tail = data.shape[data.ndim - has_outcomes :]
         rows = np.broadcast_to(data, shape + tail).reshape(prod(shape), *tail)
         flat = [reals("A parameter", values) for values in parameters]
-        flat = [np.broadcast_to(values, shape).reshape(-1, *[1] * has_outcomes) if values.ndim else values for values in flat]
+        flat = [
+            np.broadcast_to(values, shape).reshape(-1, *[1] * has_outcomes) if values.ndim else values
+            for values in flat
+        ]
         utility, result = self.utility.with_parameters(*flat), np.empty(rows.shape)
         width = prod(tail) ** (1 + simplex.is_dense(self.scheme.faced_by(utility)[0]))
         spans = slices_up_to(slice(0, len(rows)), _VALUES_AT_ONCE / max(width, 1))

@@ -1,7 +1,7 @@
 """Scoring rules: rewards `shift + scale · s(q)` for a report q. Probability vectors lie along the last axis."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import ClassVar
@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from distscore.arrays import Array
-from distscore.errors import InputError
+from distscore.errors import InputError, require_choice
 from distscore.risk.checks import SLACK, number
 from distscore.risk.utilities import Utility
 
@@ -82,7 +82,9 @@ class Rule(Scheme):
     def _require_suits(self, outcomes: int) -> None:
         low, high = self.bounds
         if not low * outcomes < 1 < high * outcomes:
-            raise InputError(f"The limits {self.limits} leave no choice of report over {outcomes} outcomes. Widen them.")
+            raise InputError(
+                f"The limits {self.limits} leave no choice of report over {outcomes} outcomes. Widen them."
+            )
 
 
 @lru_cache(256)
@@ -214,10 +216,17 @@ def _require_proper(rule: CustomRule, outcomes: int) -> None:
         raise InputError("A custom rule must treat the outcomes alike: permuting a report must permute its scores.")
     for lie in (others, truths + 1e-3 * (others - truths), truths * (1 + 1e-3 * (others - _dot(truths, others)))):
         if (_dot(truths, rule.excess(lie) - scores) > 1e-13 * abs(scores).max()).any() or not np.ptp(scores):
-            raise InputError("This custom rule is not strictly proper: a lie can earn more. Rules are rewards, not losses.")
+            raise InputError(
+                "This custom rule is not strictly proper: a lie can earn more. Rules are rewards, not losses."
+            )
 
 
-RULES: dict[str, type[Rule]] = {rule.__name__.lower(): rule for rule in (Logarithmic, Quadratic, Brier, Spherical, Linear)}
+def named_rule(name: str, scale: float, shift: float, limits: Sequence[float] | None) -> Rule:
+    rules: dict[str, Callable[..., Rule]] = {
+        rule.__name__.lower(): rule for rule in (Logarithmic, Quadratic, Brier, Spherical, Linear)
+    }
+    require_choice("rule", name, rules)
+    return rules[name](scale, shift, limits)
 
 
 def _dot(left: Array, right: Array) -> Array:

@@ -155,7 +155,9 @@ def _under_linear_rule(log_beliefs: Array, rule: Rule, utility: Utility) -> Arra
     for _ in range(63):
         middle = small + (large - small) // 2
         tilts = log_ratios + middle.view(np.float64)
-        gains = utility.gain(rule.base + rule.scale * even, tilts, rule.scale * (low - even), rule.scale * (high - even))
+        gains = utility.gain(
+            rule.base + rule.scale * even, tilts, rule.scale * (low - even), rule.scale * (high - even)
+        )
         shares = np.clip(even + gains / rule.scale, low, high)
         is_over = _total(shares) > 1
         small, large = np.where(is_over, small, middle), np.where(is_over, middle, large)

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 
 from distscore.arrays import Array, Data, is_lazy
-from distscore.errors import InputError
+from distscore.errors import InputError, require_choice
 from distscore.risk.checks import reals
 
 _PROBES = 33
@@ -187,9 +187,13 @@ class CustomUtility(Utility):
             slopes, above, below = self._slope(payoffs), self(payoffs + step), self(payoffs - step)
             is_whole = least == -np.inf or not np.isnan(self(np.full_like(payoffs, least))).any()
         except (TypeError, ValueError) as error:
-            raise InputError(f"The utility must take NumPy arrays, complex ones unless marginal= is given: {error}") from error
+            raise InputError(
+                f"The utility must take NumPy arrays, complex ones unless marginal= is given: {error}"
+            ) from error
         if not (is_whole and np.isfinite(above + below).all()):
-            raise InputError(f"The utility is not defined on all the rule's payoffs, which run from {least:g} to {most:g}.")
+            raise InputError(
+                f"The utility is not defined on all the rule's payoffs, which run from {least:g} to {most:g}."
+            )
         if (abs(above - below - 2 * step * slopes) > 1e-3 * abs(above - below) + 1e-14 * abs(above)).any():
             raise InputError("The utility's slope does not match its values. Give its derivative as marginal=.")
         if not ((slopes > 0).all() and (slopes[1:] <= slopes[:-1] * (1 + 1e-12)).all()):
@@ -200,6 +204,20 @@ class CustomUtility(Utility):
             return np.asarray(self.marginal(payoff, *self.parameters) + np.zeros_like(payoff))
         step = 1e-20 * np.maximum(abs(payoff), 1e-80)  # a complex step subtracts nothing, so it loses no digits
         return np.asarray(np.imag(self(payoff + 1j * step)) / step)
+
+
+@dataclass(frozen=True)
+class NamedFamily:
+    """A family as a job names it. Unlike a `partial`, it equals its copies, so that they share tables."""
+
+    name: str
+    wealth: float = 0.0
+
+    def __post_init__(self) -> None:
+        require_choice("utility", self.name, ("cara", "crra"))
+
+    def __call__(self, coefficient: Data) -> Utility:
+        return CARA(coefficient) if self.name == "cara" else CRRA(coefficient, self.wealth)
 
 
 def probes(least: float, most: float, utility: Utility) -> Array:

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import distscore as ds
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import Plan
-from distscore.sweep import histograms
 from distscore.sweep.grid import Grid
+from distscore.sweep.histograms import Histogram
 from distscore.sweep.moments import Moments
 from distscore.sweep.seeds import stream
 from distscore.sweep.stage import Experiment, Sweep, stacked
@@ -94,8 +94,13 @@ def test_one_replication_has_no_standard_error():
     np.testing.assert_array_equal([moments.mean(), moments.root_mean_square()], [[-2, np.nan], [2, np.nan]])
 
 
-def test_end_bins_take_what_lies_beyond():
-    values = np.array([[-9, 0.1, 0.6, 1.0, 9], [0, 0, 1.2, 1.2, 3.5]])
-    counts = histograms.counts(values, 0, np.array([1.0, 4.0]), 4)
-    np.testing.assert_array_equal(counts, [[2, 0, 1, 2], [2, 2, 0, 1]])
-    np.testing.assert_array_equal(histograms.centres(0, 4, 4), [0.5, 1.5, 2.5, 3.5])
+@given(cut=st.integers(1, 199), spread=st.sampled_from([0, 1e-9, 1, 1e6]), centre=st.sampled_from([0, -0.3, 7]))
+def test_merged_histograms_are_those_of_the_whole(cut, spread, centre):
+    values = centre + spread * np.sort(np.random.default_rng(cut).standard_t(2, size=(2, 200)))
+    merged = Histogram.of(values[:, :cut]) + Histogram.of(values[:, cut:])
+    np.testing.assert_array_equal(merged.packed, Histogram.of(values).packed)
+    for row, centres, counts in zip(values, merged.centres, merged.counts, strict=True):
+        width = centres[1] - centres[0]
+        np.testing.assert_array_equal(counts, np.histogram(row, [*(centres - width / 2), centres[-1] + width / 2])[0])
+        assert counts.sum() == 200
+        assert np.ptp(row) > 30 * width or spread == 0

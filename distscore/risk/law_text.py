@@ -1,0 +1,75 @@
+"""Distributions as job files and commands write them. The text is parsed, and never evaluated.
+
+gamma(2, scale=1.5)                      any of SciPy's, by its name
+choice([0, 3], weights=[0.5, 0.5])       these values and no others
+measured([0.2, 1.4, 0.9])                a sample from the population
+"""
+
+import ast
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from distscore.arrays import Array
+from distscore.errors import InputError, require_choice
+
+MOST_CHARACTERS = 100_000
+
+
+def read_law(text: str) -> Any:
+    """A SciPy distribution, or a pair of values and weights, in which measured values have no weights."""
+    name, arguments, keywords = _call(text)
+    builders = {"choice": _choice, "measured": _measured}
+    if name not in builders:
+        require_choice("distribution", name, [*builders, *_scipy_families()])
+    try:
+        return (builders.get(name) or _scipy_families()[name])(*arguments, **keywords)
+    except (TypeError, ValueError) as error:
+        shapes = "" if name in builders else _scipy_families()[name].shapes
+        usage = {"choice": "[values], weights=[weights]", "measured": "[values]"}.get(name, f"{shapes}, loc=0, scale=1")
+        raise InputError(f"Write {text[:80]!r} as {name}({usage.removeprefix('None, ')}).") from error
+
+
+def _call(text: str) -> tuple[str, list[Array], dict[str, Array]]:
+    if len(text) > MOST_CHARACTERS:
+        raise InputError(f"A distribution may have {MOST_CHARACTERS:,} characters, and this has {len(text):,}.")
+    try:
+        match ast.parse(text.strip(), mode="eval").body:
+            case ast.Call(ast.Name(name), arguments, keywords):
+                return name, list(map(_numbers, arguments)), {str(word.arg): _numbers(word.value) for word in keywords}
+            case ast.Name(name):
+                return name, [], {}
+            case lone:
+                return "measured", [_numbers(lone)], {}
+    except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
+        raise InputError(
+            f"Cannot read the distribution {text[:80]!r}. Write a number, or a name with plain numbers, "
+            'such as "gamma(2, scale=1.5)" or "choice([0, 3])".'
+        ) from None
+
+
+def _numbers(node: ast.expr) -> Any:
+    return np.array(ast.literal_eval(node)).astype(float, casting="same_kind")[()]
+
+
+def _measured(values: Array) -> tuple[Array, None]:
+    return np.ravel(values), None
+
+
+def _choice(values: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    weights = np.ones(np.size(values)) if weights is None else np.ravel(weights)
+    if len(weights) != np.size(values) or not ((weights >= 0).all() and 0 < weights.sum() < np.inf):
+        raise ValueError("one weight for each value, and none negative")
+    return np.ravel(values), weights
+
+
+@cache
+def _scipy_families() -> dict[str, Any]:
+    from scipy import stats
+
+    return {
+        name: family
+        for name, family in vars(stats).items()
+        if isinstance(family, stats.rv_continuous | stats.rv_discrete)
+    }

@@ -1,0 +1,70 @@
+"""The `sweep` job whose experiment is "risk"."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+
+from distscore.data.catalog import Catalog
+from distscore.engine.layout import Computation
+from distscore.risk.experiment import recovery
+from distscore.risk.rules import Rule, named_rule
+from distscore.risk.utilities import NamedFamily
+from distscore.sweep.grid import Cell
+from distscore.sweep.job import SweepJob, Swept
+
+
+def _whole(given: Any) -> Any:
+    """TOML reads 1e6 as a float."""
+    return int(given) if isinstance(given, float) and given.is_integer() else given
+
+
+Count = Annotated[int, BeforeValidator(_whole)]
+
+
+class RiskSweepJob(SweepJob):
+    experiment: Literal["risk"] = "risk"
+    forecasters: Swept[Count]
+    rule: Swept[str]
+    scale: Swept[float] = 1.0
+    shift: Swept[float] = 0.0
+    utility: Swept[str] = "cara"
+    wealth: Swept[float] = 0.0
+    beliefs: Swept[float | str]
+    risk_aversion: Swept[float | str]
+    dependence: Swept[float] = 0.0
+    honest: Swept[float] = 0.0
+    noise: Swept[float] = 0.0
+    rounding: Swept[float] = 0.0
+    assumed_risk_aversion: Swept[float | str] | None = None
+    assumed_honest: Swept[float] | None = None
+    assumed_noise: Swept[float] | None = None
+    method: Swept[str] = "calibrated"
+
+    replications: Count
+    limits: list[float] | None = None
+    moment: int = 1
+    level: float = 0.95
+    keep_replications: bool = False
+
+    def computation(self, catalog: Catalog) -> Computation:
+        fixed = {*SweepJob.model_fields, "replications", "limits", "moment", "level", "keep_replications"}
+        return recovery(
+            {name: value for name, value in self if name not in fixed},
+            self.replications,
+            incentives=_Incentives(self.limits),
+            seed=self.seed,
+            moment=self.moment,
+            level=self.level,
+            keeps=self.keep_replications,
+            summarises=True,
+        )
+
+
+@dataclass(frozen=True)
+class _Incentives:
+    limits: list[float] | None
+
+    def __call__(self, cell: Cell) -> tuple[Rule, NamedFamily]:
+        rule = named_rule(cell["rule"], cell["scale"], cell["shift"], self.limits)
+        return rule, NamedFamily(cell["utility"], cell["wealth"])

@@ -1,0 +1,237 @@
+"""The stages that sum functions of real reports, by stratum: a group's reports under one stake and wealth."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from distscore.arrays import Array, Box, Source, is_lazy, length, slices_up_to
+from distscore.engine.plan import Inputs, Known, Stage, State
+from distscore.errors import InputError
+from distscore.risk.binary import logit
+from distscore.risk.checks import normalised, require_probabilities
+from distscore.risk.rules import Rule
+from distscore.risk.transforms import Estimator, Transform, size_class
+
+BATCH = 2**15
+_BOX = 2**19
+
+
+class Batch(NamedTuple):
+    reports: Array  # probabilities, or rows of them
+    strata: Array
+    repeats: Array | None = None  # how often each was reported, if not once
+
+    def where(self, chosen: Array) -> "Batch":
+        return Batch(*(part if part is None else part[chosen] for part in self))  # type: ignore[arg-type]
+
+
+class Reports(ABC):
+    """Where the reports are. It travels with every task."""
+
+    @property
+    @abstractmethod
+    def units(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
+        return ()
+
+    @abstractmethod
+    def batches(self, unit: int, inputs: Inputs) -> Iterator[Batch]: ...
+
+
+class ArrayReports(Reports):
+    """The input "reports", in which each position along the `kept` axes is a stratum."""
+
+    def __init__(self, array: Source, kept: Sequence[int] = (), outcome_axis: int | None = None) -> None:
+        self.shape, self.kept, self.outcome_axis = array.shape, kept, outcome_axis
+        self._spans = _spans(array, outcome_axis)
+
+    @property
+    def units(self) -> int:
+        return prod(map(len, self._spans))
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def box(self, unit: int) -> Box:
+        positions = np.unravel_index(unit, [len(spans) for spans in self._spans])
+        return tuple(spans[position] for spans, position in zip(self._spans, positions, strict=True))
+
+    def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
+        return [("reports", self.box(unit))]
+
+    def batches(self, unit: int, inputs: Inputs) -> Iterator[Batch]:
+        box = self.box(unit)
+        reports = np.asarray(inputs["reports"][box])
+        strata = np.broadcast_to(self.strata(box, inputs), reports.shape)
+        if self.outcome_axis is None:
+            reports, strata = reports.ravel(), strata.reshape(-1)
+        else:
+            reports = np.moveaxis(reports, self.outcome_axis, -1).reshape(-1, self.shape[self.outcome_axis])
+            strata = strata.take(0, self.outcome_axis).ravel()
+        for span in slices_up_to(slice(0, len(reports)), BATCH / prod(reports.shape[1:])):
+            yield Batch(reports[span].astype(np.float64, copy=False), strata[span])
+
+    def strata(self, box: Box, inputs: Inputs) -> Array:
+        """Broadcasts to the shape of the box."""
+        positions = np.ogrid[box] if self.kept else ()
+        return np.asarray(
+            sum(
+                positions[axis] * prod(self.shape[later] for later in self.kept[at + 1 :])
+                for at, axis in enumerate(self.kept)
+            )
+        )
+
+
+def _spans(array: Source, whole_axis: int | None) -> list[list[slice]]:
+    """Along each axis, the array's own blocks, cut further from the first axis on until a box is small enough."""
+    chunks = array.chunks if is_lazy(array) else [(size,) for size in array.shape]  # type: ignore[attr-defined]
+    chunks = [(sum(sizes),) if axis == whole_axis else sizes for axis, sizes in enumerate(chunks)]
+    spans, largest = [], prod(map(max, chunks))
+    for axis, sizes in enumerate(chunks):
+        longest = max(sizes) if axis == whole_axis else max(1, _BOX * max(sizes) // largest)
+        blocks = (
+            slice(int(stop - size), int(stop)) for size, stop in zip(sizes, np.cumsum(sizes), strict=True) if size
+        )
+        spans.append([span for block in blocks for span in slices_up_to(block, longest)])
+        largest = largest // max(sizes) * max(map(length, spans[-1]))
+    return spans
+
+
+@dataclass(frozen=True)
+class Tally(Stage):
+    """Counts the reports, and sums any `terms`. A state's arrays have a column for each stratum from "first" on."""
+
+    reports: Reports
+    rule: Rule
+    strata: int
+    omits: bool = True
+
+    @property
+    def name(self) -> str:
+        return "count reports"
+
+    @property
+    def units(self) -> int:
+        return self.reports.units
+
+    @property
+    def seconds(self) -> float:
+        return self.reports.size * 2e-8
+
+    @property
+    def memory(self) -> int:
+        return 24 * _BOX + 64 * 2**20
+
+    def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
+        return self.reports.reads(unit)
+
+    def summer(self, known: Known) -> Callable[[Batch, Callable[[Array], Array]], State]:
+        """A function of a batch, and of a function that sums one term for each of its reports by stratum."""
+        return lambda batch, total: {}
+
+    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+        summer = self.summer(known)
+        return reduce(self.merge, (self._summed(batch, summer) for batch in self.reports.batches(unit, inputs)))
+
+    def merge(self, earlier: State, later: State) -> State:
+        first = min(earlier["first"], later["first"])
+        width = int(max(state["first"] + state["count"].shape[-1] for state in (earlier, later)) - first)
+        earlier, later = _widened(earlier, int(first), width), _widened(later, int(first), width)
+        return {"first": first} | {name: earlier[name] + later[name] for name in earlier}
+
+    def conclude(self, merged: State, known: Known) -> State:
+        return _widened(merged, 0, self.strata)
+
+    def _summed(self, batch: Batch, summer: Callable[[Batch, Callable[[Array], Array]], State]) -> State:
+        first, last = batch.strata.min(), batch.strata.max()
+        given, batch = _totaller(batch, first, last)(np.ones(len(batch.strata))), self._checked(batch)
+        total = _totaller(batch, first, last)
+        count = total(np.ones(len(batch.strata)))
+        return {"first": np.asarray(first), "count": count, "omitted": given - count} | summer(batch, total)
+
+    def _checked(self, batch: Batch) -> Batch:
+        if batch.reports.ndim == 1:
+            require_probabilities("report", batch.reports)
+        else:
+            batch = batch._replace(reports=normalised("report", batch.reports))
+        self.rule.require_allowed(batch.reports)
+        is_missing = np.isnan(batch.reports if batch.reports.ndim == 1 else batch.reports[:, 0])
+        if not is_missing.any():
+            return batch
+        if not self.omits:
+            raise InputError('A report is NaN. Leave such reports out with nan_policy="omit".')
+        return batch.where(~is_missing)
+
+
+def _totaller(batch: Batch, first: int, last: int) -> Callable[[Array], Array]:
+    offsets = batch.strata - first if last > first else None
+
+    def total(terms: Array) -> Array:
+        terms = terms if batch.repeats is None else terms * batch.repeats
+        return terms.sum(keepdims=True) if offsets is None else np.bincount(offsets, terms, last - first + 1) * 1.0
+
+    return total
+
+
+def _widened(state: State, first: int, width: int) -> State:
+    start, widened = int(state["first"]) - first, {}
+    for name, sums in state.items():
+        if name != "first":
+            widened[name] = np.zeros((*sums.shape[:-1], width))
+            widened[name][..., start : start + sums.shape[-1]] = sums
+    return widened
+
+
+class Estimating(Tally):
+    """Sums what `Estimator.estimates` needs, for several estimators, under the keys "0", "1" and so on."""
+
+    @abstractmethod
+    def estimators(self, known: Known) -> Sequence[Sequence[Estimator]]:
+        """Each estimator, as it is under each condition."""
+
+    @abstractmethod
+    def situations(self, strata: Array, known: Known) -> tuple[Array, Array]:
+        """The condition of each of these strata, and the size of its group. Either may be one number for all."""
+
+    def summer(self, known: Known) -> Callable[[Batch, Callable[[Array], Array]], State]:
+        estimators = self.estimators(known)
+
+        @cache
+        def transform(number: int, condition: int, size: int) -> Transform:
+            return estimators[number][condition].transform(size)
+
+        def sums(batch: Batch, total: Callable[[Array], Array]) -> State:
+            logits, parts, state = logit(batch.reports), list(self._parts(batch.strata, known)), {}
+            count = total(np.ones(len(logits)))
+            for number in range(len(estimators)):
+                values = [transform(number, *situation)(logits[rows]) for situation, rows in parts]
+                terms = values[0] if len(parts) == 1 else np.empty((len(values[0]), len(logits)))
+                for (_, rows), part in zip(parts, values, strict=True) if len(parts) > 1 else ():
+                    terms[:, rows] = part
+                state[str(number)] = np.stack([count, total(terms[0] ** 2), *map(total, terms)])
+            return state
+
+        return sums
+
+    def _parts(self, strata: Array, known: Known) -> Iterator[tuple[tuple[int, int], Array | slice]]:
+        """The reports that share a transform."""
+        conditions, sizes = self.situations(strata, known)
+        sizes = size_class(sizes)
+        choices = [np.unique(values).tolist() or [0] for values in (conditions, sizes)]
+        for condition, size in product(*choices):
+            if len(choices[0]) == len(choices[1]) == 1:
+                yield (condition, size), slice(None)
+            elif len(rows := np.flatnonzero((conditions == condition) & (sizes == size))):
+                yield (condition, size), rows

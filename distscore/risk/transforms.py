@@ -1,0 +1,136 @@
+"""Each estimator of a mean belief is the average of some function of one report. This module tabulates them."""
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from distscore.arrays import Array
+from distscore.errors import InputError, require_choice
+from distscore.risk.axis import Axis
+from distscore.risk.binary import logit
+from distscore.risk.calibration import Calibration
+from distscore.risk.checks import whole_number
+from distscore.risk.cubics import Cubics
+from distscore.risk.intervals import Estimates, estimates
+from distscore.risk.laws import Law, aversion_law
+from distscore.risk.model import Model, Moment, of_moment
+from distscore.risk.rules import Quadratic
+from distscore.risk.utilities import CARA
+from distscore.threads import one_blas_thread
+
+Method: TypeAlias = Literal["calibrated", "plug-in", "naive"]
+
+_DEGREE = 4
+
+
+@dataclass(frozen=True)
+class Transform:
+    """Its functions are those that `intervals.estimates` needs the sums of."""
+
+    axis: Axis
+    table: Cubics
+    worst_bias: float  # over all beliefs that a whole population might share, if the model is right
+
+    def __call__(self, logits: Array) -> Array:
+        return self.table(self.axis.positions(logits))
+
+
+@dataclass(frozen=True)
+class Estimator:
+    model: Model
+    method: Method = "calibrated"
+    moment: Moment = 1
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, get_args(Method))
+        if not callable(self.moment):
+            whole_number("The moment", self.moment, 1, 100)
+
+    def transform(self, forecasters: int) -> Transform:
+        """Sizes are rounded to powers of two, so that similar groups share a fit."""
+        is_fitted = self.method == "calibrated" and not self.model.is_invertible
+        return _transform(self, int(size_class(np.array(forecasters))) if is_fitted else 0)
+
+    def estimates(self, sums: Array, level: float) -> Estimates:
+        return estimates(sums, level, _range_of(self.moment), self.measured)
+
+    @property
+    def measured(self) -> int:
+        return 0 if self.method == "naive" else self.model.aversion.measured
+
+
+def size_class(forecasters: Array) -> Array:
+    return np.asarray(2 ** np.rint(np.log2(np.maximum(forecasters, 1))), np.int64)
+
+
+def plug_in_weights(model: Model) -> Array:
+    """From the value implied under each coefficient to the plug-in's functions: the mean, no allowance, the contrasts."""
+    return np.column_stack([model.weights, 0 * model.weights, (1 - model.honest) * _contrasts(model.aversion)])
+
+
+@lru_cache(256)
+def _contrasts(aversion: Law) -> Array:
+    """Weights for the coefficients, a set in each column, that split a smooth function's variance into squares.
+
+    They come from orthonormal polynomials. The variance of a mean over measured values is that over their number.
+    """
+    values, weights = aversion.nodes
+    roots, bounded = np.sqrt(weights)[:, None], values / (values + max(weights @ values, 1e-300))
+    polynomials = np.linalg.qr(roots * np.vander(bounded - weights @ bounded, _DEGREE + 1, increasing=True))[0]
+    return np.asarray(np.pad((roots * polynomials)[:, 1:], [(0, 1), (0, _DEGREE + 1 - polynomials.shape[1])]))
+
+
+@lru_cache(16)
+def _calibration(model: Model) -> Calibration:
+    return Calibration(model, Axis.of(model))
+
+
+@lru_cache(64)
+def _range_of(moment: Moment) -> tuple[float, float]:
+    values = of_moment(moment, logit(np.linspace(0, 1, 4097)))
+    if values.shape != (4097,) or not np.isfinite(values).all():
+        raise InputError("A moment that is a function must give a finite value for each belief from 0 to 1.")
+    return float(values.min()), float(values.max())
+
+
+@lru_cache(64)
+def _plug_in(model: Model, moment: Moment) -> tuple[Axis, Array]:
+    axis = Axis.of(model)
+    implied = np.concatenate([of_moment(moment, model.beliefs(part)) for part in np.array_split(axis.points, 16)])
+    return axis, implied @ plug_in_weights(model)
+
+
+@lru_cache(1024)
+def _transform(estimator: Estimator, forecasters: int) -> Transform:
+    model, moment, worst_bias = estimator.model, estimator.moment, np.nan
+    _range_of(moment)
+    with one_blas_thread():  # or the bits would depend on who first asked
+        axis, functions = _plug_in(model if estimator.method != "naive" else _truthful(), moment)
+        if forecasters:
+            functions, worst_bias = _calibrated(estimator, functions[:, :1], forecasters)
+        elif estimator.method != "naive" and model.is_invertible:
+            worst_bias = 0.0
+        count = functions.shape[1] if estimator.measured else 2 if forecasters and model.censors else 1
+        return Transform(axis, axis.table(functions[:, :count]), worst_bias)
+
+
+@cache
+def _truthful() -> Model:
+    return Model(Quadratic(), CARA, aversion_law(0), honest=1)
+
+
+def _calibrated(estimator: Estimator, guess: Array, forecasters: int) -> tuple[Array, float]:
+    model, calibration = estimator.model, _calibration(estimator.model)
+    wanted = of_moment(estimator.moment, calibration.beliefs)[:, None]
+    fitted = calibration.fitted(guess, wanted, forecasters)
+    bias = abs(calibration.chances @ fitted - wanted)
+    functions = [fitted, np.zeros_like(fitted)]
+    if model.censors:  # a report at an end may hide as much bias as any belief that mostly leads there
+        piled = calibration.chances[:, [0, -1]]
+        functions[1][[0, -1], 0] = np.where(piled > 0.1, bias / np.maximum(piled, 0.1), 0).max(axis=0)
+    if estimator.measured:
+        shifts = calibration.contrasts(fitted[:, 0], plug_in_weights(model)[:, 2:])
+        functions.append(calibration.fitted(np.zeros((len(fitted), _DEGREE)), shifts, forecasters))
+    return np.hstack(functions), float(bias.max())
