@@ -5,14 +5,15 @@ import uuid
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, product
+from dataclasses import dataclass
+from itertools import accumulate, pairwise, product
 from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 from cachetools import LRUCache, cached
 
-from distscore.arrays import Array, Box, Source, length, unmasked
+from distscore.arrays import Array, Box, Source, length, slices_up_to, unmasked
 
 BlockIndex: TypeAlias = tuple[int, ...]
 
@@ -27,6 +28,41 @@ class Grid:
         self.edges = [list(accumulate(lengths, initial=0)) for lengths in chunks]
         self.shape = tuple(edges[-1] for edges in self.edges)
         self.largest_block = prod(max(lengths) for lengths in chunks)
+
+    @classmethod
+    def over(cls, shape: Sequence[int], most: float) -> "Grid":
+        """Blocks of up to `most` values, each of which is one run in C order."""
+        return cls([[size] for size in shape]).resized(most, most)
+
+    @property
+    def chunks(self) -> list[list[int]]:
+        return [[stop - start for start, stop in pairwise(edges)] for edges in self.edges]
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(len(edges) - 1 for edges in self.edges)
+
+    def __len__(self) -> int:
+        return prod(self.counts)
+
+    def __iter__(self) -> Iterator[Box]:
+        return product(*([slice(*ends) for ends in pairwise(edges)] for edges in self.edges))
+
+    def numbered(self, number: int) -> Box:
+        return self.box(tuple(map(int, np.unravel_index(number, self.counts))))
+
+    def resized(self, wanted: float, most: float) -> "Grid":
+        """Blocks over `most` values are cut, from the first axis on; small ones are joined, from the last axis on."""
+        chunks = self.chunks
+        for axis in range(len(chunks)):
+            if (block := prod(map(max, chunks))) > most:
+                longest = most // (block // max(chunks[axis]))
+                chunks[axis] = [length(part) for size in chunks[axis] for part in slices_up_to(slice(0, size), longest)]
+        for axis in reversed(range(len(chunks))):
+            lengths = chunks[axis]
+            groups = slices_up_to(slice(0, len(lengths)), wanted // max(1, prod(map(max, chunks))))
+            chunks[axis] = [sum(lengths[group]) for group in groups]
+        return Grid(chunks)
 
     def touched_by(self, box: Box) -> Iterator[BlockIndex]:
         spans = zip(self.edges, box, strict=True)
@@ -46,19 +82,19 @@ class Blocks(ABC):
     def __getitem__(self, box: Box) -> Array:
         touched = list(self.grid.touched_by(box))
         if len(touched) == 1:
-            return self.block(touched[0])[_overlap(box, within=self.grid.box(touched[0]))]
+            return self.block(touched[0])[overlap(box, within=self.grid.box(touched[0]))]
         joined = None
         for index in touched:
             extent = self.grid.box(index)
-            part = self.block(index)[_overlap(box, within=extent)]
+            part = self.block(index)[overlap(box, within=extent)]
             if joined is None:
                 joined = np.empty([length(span) for span in box], part.dtype)
             joined = joined.astype(np.result_type(joined, part), copy=False)  # masked integers arrive as reals
-            joined[_overlap(extent, within=box)] = part
+            joined[overlap(extent, within=box)] = part
         return np.empty([length(span) for span in box], self.dtype) if joined is None else joined
 
 
-def _overlap(box: Box, within: Box) -> Box:
+def overlap(box: Box, within: Box) -> Box:
     """The part of `within` that `box` covers, counted from the corner of `within`."""
     spans = zip(box, within, strict=True)
     return tuple(slice(max(a.start, b.start) - b.start, min(a.stop, b.stop) - b.start) for a, b in spans)
@@ -76,6 +112,24 @@ class ComputedBlocks(Blocks):
 
     def __or__(self, other: Any) -> "ComputedBlocks":
         return ComputedBlocks(self.grid, self.dtype, {**self._blocks, **other._blocks})
+
+
+@dataclass(frozen=True)
+class Direct:
+    """A store that is read without a cache, for work that needs each part of it once."""
+
+    store: Source
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.store.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.store.dtype
+
+    def __getitem__(self, box: Box) -> Array:
+        return unmasked(self.store[box])
 
 
 class StoredBlocks(Blocks):

@@ -16,6 +16,7 @@ import zarr
 from distscore.arrays import Box
 from distscore.data.files import Stamps, stamp_of, stamps_under
 from distscore.data.stored import Store, Variable, chunk_box, unnamed_dims
+from distscore.data.zarr_chunks import quickest
 from distscore.places import file_system
 
 _HOLE = 2**64 - 1  # in a shard's index
@@ -102,7 +103,7 @@ def _variable(array: Any) -> Variable:
     elif isinstance(attrs.get("_FillValue"), str) and array.dtype.kind == "f":
         (fill,) = struct.unpack("<d", base64.b64decode(attrs["_FillValue"]))  # as xarray writes it
         attrs["_FillValue"] = array.dtype.type(fill)
-    return Variable(dims or unnamed_dims(array.ndim), attrs, array, array.chunks)
+    return Variable(dims or unnamed_dims(array.ndim), attrs, quickest(array), array.chunks)
 
 
 def _holes(array: Any, shard: tuple[int, ...], place: str, size: int) -> Iterator[Box]:

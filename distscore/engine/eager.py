@@ -6,7 +6,7 @@ from distscore.engine.plan import Plan, Result
 from distscore.engine.rounds import Accept, Unit, carry_out
 from distscore.threads import on_all_cores, one_blas_thread
 
-_SECONDS_WORTH_THREADS = 0.001
+SECONDS_WORTH_THREADS = 0.001
 
 
 def compute(plan: Plan[Result]) -> Result:
@@ -16,6 +16,6 @@ def compute(plan: Plan[Result]) -> Result:
 
 def _run_units(units: Sequence[Unit], accept: Accept) -> None:
     seconds = sum(unit.stage.seconds for unit in units if unit.number == 0)
-    mapper = on_all_cores if len(units) > 1 and seconds > _SECONDS_WORTH_THREADS else map
+    mapper = on_all_cores if len(units) > 1 and seconds > SECONDS_WORTH_THREADS else map
     for unit, state in zip(units, mapper(Unit.run, units), strict=True):
         accept(unit, state)

@@ -1,0 +1,28 @@
+"""The names that forecasters usually give to dimensions and columns, most specific first."""
+
+from collections.abc import Iterable
+
+USUAL = {
+    "member": (
+        *("member", "number", "realization", "realisation", "ensemble", "ensemble_member", "member_id", "ens"),
+        *("sample", "sample_id", "draw", ".draw"),
+    ),
+    "init": (
+        *("init", "init_time", "init_date", "initialization_time", "initial_time", "start_date", "start_time", "sdate"),
+        *("forecast_reference_time", "reference_time", "reference_date", "origin_date", "forecast_date", "issue_time"),
+    ),
+    "lead": ("lead", "lead_time", "leadtime", "step", "prediction_timedelta", "forecast_period", "horizon"),
+    "time": ("valid_time", "valid_date", "target_end_date", "target_date", "time", "date", "datetime", "year"),
+    "latitude": ("lat", "latitude"),
+    "longitude": ("lon", "longitude"),
+    "model": ("model", "model_id", "forecaster"),
+    "target": ("target", "target_type", "target_variable", "variable"),
+    "value": ("predicted", "prediction", "forecast", "value"),
+    "observed": ("observed", "observation", "obs", "true_value", "truth", "oracle_value"),
+}
+
+
+def usual(role: str, names: Iterable[object]) -> str | None:
+    """The one of the names that usually has this role."""
+    plain = {"_".join(str(name).lower().replace("-", " ").split()): str(name) for name in names}
+    return next((plain[name] for name in USUAL[role] if name in plain), None)

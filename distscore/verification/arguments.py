@@ -1,0 +1,174 @@
+"""Turns the arrays that users pass into `Cases`. Axes are settled here, and labels in `labelled_arguments`."""
+
+import logging
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from distscore.arrays import Data, Source, is_labelled, is_lazy, is_pandas
+from distscore.data.views import Lookup, View
+from distscore.errors import InputError, listed
+from distscore.gram.arguments import numbers
+from distscore.verification.cases import Cases
+
+log = logging.getLogger(__name__)
+
+Dims: TypeAlias = Hashable | Sequence[Hashable] | None  # names, or numbers of axes
+
+USUAL_MEMBER_DIM = "member"
+
+
+@dataclass(frozen=True)
+class Given:
+    """The arguments as they were passed. Without `vector_dims`, `is_vector` says what to expect; None is either."""
+
+    forecast: Data
+    observed: Data
+    member_dim: Dims
+    member_weights: Data = None
+    vector_dims: Dims = ()
+    feature_weights: Data = None
+    is_vector: bool | None = None
+
+    @property
+    def arrays(self) -> dict[str, Data]:
+        every = {name: getattr(self, name) for name in ("forecast", "observed", "member_weights", "feature_weights")}
+        return {name: data for name, data in every.items() if data is not None or name in ("forecast", "observed")}
+
+
+@dataclass(frozen=True)
+class Arguments:
+    cases: Cases
+    inputs: Mapping[str, Source]
+    dims: tuple[str, ...]  # of the cases
+    coords: Mapping[Any, Any] = field(default_factory=dict)
+    feature_labels: Mapping[str, Any] = field(default_factory=dict)
+
+
+def as_list(dims: Dims) -> list[Any]:
+    return list(dims) if isinstance(dims, list | tuple) else [dims]
+
+
+def source(name: str, data: Data) -> Any:
+    """A NumPy or Dask array of real numbers."""
+    values = numbers(name, data)
+    if 0 in values.shape:
+        raise InputError(f"{name} is empty: its shape is {values.shape}.")
+    if is_lazy(values) and "zarr" in sys.modules:
+        from distscore.data.zarr_chunks import read_directly
+
+        return read_directly(values)
+    return values
+
+
+def settled(given: Given) -> Arguments:
+    """A pandas table of cases and members is matched with a pandas observation by its index."""
+    is_table = is_pandas(given.forecast) and given.forecast.ndim == 2 and is_pandas(given.observed)
+    is_plain_table = is_table and given.vector_dims == () and given.member_dim == USUAL_MEMBER_DIM
+    if not (is_plain_table or any(map(is_labelled, given.arrays.values()))):
+        return _unlabelled(given)
+    from distscore.verification.labelled_arguments import labelled
+
+    return labelled(given)
+
+
+def _unlabelled(given: Given) -> Arguments:
+    """The observation has the forecast's axes without the members', and they broadcast as in NumPy."""
+    inputs = {name: source(name, data) for name, data in given.arrays.items()}
+    forecast, observed = inputs["forecast"], inputs["observed"]
+    members, features = _member_and_feature_axes(given, forecast.shape, observed.shape)
+    others = [axis for axis in range(forecast.ndim) if axis not in members]
+    shape = _joint_shape([forecast.shape[axis] for axis in others], observed.shape)
+    # Axes that only the observation has come first, with negative numbers.
+    joint = [*range(len(others) - len(shape), 0), *others]
+    order = [*(axis for axis in joint if axis not in features), *features, *members]
+    sizes = dict(enumerate(forecast.shape)) | dict(zip(joint, shape, strict=True))
+    weighted = [axis for axis in [*joint[: len(joint) - len(others)], *range(forecast.ndim)] if axis not in features]
+    along = {
+        "forecast": list(range(forecast.ndim)),
+        "observed": joint,
+        "member_weights": members if np.ndim(inputs.get("member_weights")) == len(members) else weighted,
+        "feature_weights": features,
+    }
+    views = {name: _view(name, values, along[name], order, sizes) for name, values in inputs.items()}
+    observed_sizes = dict(zip(reversed(joint), reversed(observed.shape), strict=False))
+    if any(observed_sizes.get(axis) != forecast.shape[axis] for axis in features):
+        raise _mismatch(forecast.shape, observed.shape)
+    shapes = (tuple(sizes[axis] for axis in axes) for axes in (order[: len(joint) - len(features)], features, members))
+    cases = Cases(*shapes, *(views.get(name) for name in along))  # type: ignore[arg-type]
+    return Arguments(cases, inputs, tuple(f"dim_{axis}" for axis in range(len(cases.case_shape))))
+
+
+def _member_and_feature_axes(
+    given: Given, forecast: tuple[int, ...], observed: tuple[int, ...]
+) -> tuple[list[int], list[int]]:
+    members = None if given.member_dim == USUAL_MEMBER_DIM else _axes("member_dim", given.member_dim, len(forecast))
+    if given.vector_dims is not None:
+        features = _axes("vector_dims", given.vector_dims, len(forecast))
+    elif given.is_vector or _looks_like_vectors(forecast, observed, members):
+        features = [axis for axis in range(len(forecast)) if axis not in (members or ())][-1:]
+    else:
+        features = []
+    members = members or [axis for axis in range(len(forecast)) if axis not in features][-1:]
+    if not members or set(members) & set(features):
+        wanted = "(..., member, feature)" if features else "(..., member)"
+        raise InputError(f"The forecast has shape {forecast}, and {wanted} is needed.")
+    return members, features
+
+
+def _looks_like_vectors(forecast: tuple[int, ...], observed: tuple[int, ...], members: list[int] | None) -> bool:
+    if members is not None:
+        return max(members) < len(forecast) - 1 and bool(observed)
+    are_numbers, are_vectors = observed == forecast[:-1], len(forecast) > 1 and observed[-1:] == forecast[-1:]
+    if are_numbers and are_vectors and forecast[-1] > 1:
+        log.warning(
+            "A forecast of shape %s is taken as (..., member, feature). Say so with vector_dims=-1, or pass "
+            "vector_dims=() if it is (..., member).",
+            forecast,
+        )
+    return are_vectors
+
+
+def _axes(name: str, wanted: Dims, count: int) -> list[int]:
+    axes = as_list(wanted)
+    if not all(isinstance(axis, int | np.integer) and -count <= axis < count for axis in axes):
+        raise InputError(
+            f"The forecast has {count} axes without names, so {name} must be their numbers, not {listed(map(repr, axes))}."
+        )
+    return sorted({int(axis) % count for axis in axes})
+
+
+def _joint_shape(forecast: list[int], observed: tuple[int, ...]) -> tuple[int, ...]:
+    """A column of observations against a row of forecasts is a slip, and not a request for every pair."""
+    try:
+        shape = np.broadcast_shapes(tuple(forecast), observed)
+    except ValueError:
+        raise _mismatch(tuple(forecast), observed, "without its members ") from None
+    if len(observed) > len(forecast) and observed[-1] == 1 < shape[-1]:
+        raise _mismatch(tuple(forecast), observed, "without its members ")
+    return shape
+
+
+def _mismatch(forecast: tuple[int, ...], observed: tuple[int, ...], without: str = "") -> InputError:
+    return InputError(
+        f"The forecast {without}has shape {forecast}, which does not fit the observation's {observed}. Ensembles are "
+        "(..., member), or (..., member, feature) for vectors; member_dim and vector_dims name other axes."
+    )
+
+
+def _view(name: str, values: Any, along: list[int], order: list[int], sizes: Mapping[int, int]) -> View:
+    """`along` lists the axes that the array's own follow, counted from the last."""
+    axes = along[len(along) - values.ndim :] if values.ndim else []
+    expected = tuple(sizes[axis] for axis in along)
+    if values.ndim > len(along) or any(
+        size not in (1, sizes[axis]) for size, axis in zip(values.shape, axes, strict=True)
+    ):
+        raise InputError(f"{name} has shape {values.shape}, which does not fit {expected}.")
+    lookups = (
+        Lookup((order.index(axis),)) if size == sizes[axis] else Lookup((), np.array(0))
+        for size, axis in zip(values.shape, axes, strict=True)
+    )
+    return View(name, tuple(lookups), values.chunks if is_lazy(values) else None)
