@@ -1,7 +1,7 @@
 """Turns the arrays that users pass into `Samples`. Axes and labels are settled here, once."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any, Literal, TypeAlias
@@ -203,11 +203,18 @@ def _features(one: Side) -> str:
 
 
 def _weighted(one: Side, weights: Data) -> Side:
-    samples, name = one.samples, one.samples.weights_name
+    name = one.samples.weights_name
+    values, axes = along_rows(one, name, weights, numbers)
+    return replace(one, samples=replace(one.samples, weight_axes=axes), inputs={**one.inputs, name: values})
+
+
+def along_rows(one: Side, name: str, data: Data, read: Callable[[str, Data], Any]) -> tuple[Any, tuple[int, ...]]:
+    """A value for each row, as the array that `read` makes, and the side's axes that its axes follow."""
+    samples = one.samples
     leading = tuple(sorted(samples.set_axes + samples.row_axes))
-    array = _as_labelled(name, weights)
+    array = _as_labelled(name, data)
     if array is not None and not _are_unnamed(one.dims) and not _are_unnamed(array.dims):
-        if is_pandas(weights) and len(samples.row_axes) == array.ndim == 1:
+        if is_pandas(data) and len(samples.row_axes) == array.ndim == 1:
             array = array.rename(sample=one.dims[samples.row_axes[0]])
         if stray := [repr(dim) for dim in array.dims if dim not in one.named(leading)]:
             raise InputError(
@@ -218,10 +225,10 @@ def _weighted(one: Side, weights: Data) -> Side:
             if (like := one.labels(axis)) is not None and dim in array.indexes:
                 order = reordering(array[dim].values, like, dim, (name, samples.name))
                 array = array if order is None else array.isel({dim: order})
-        values = numbers(name, array.data)
+        values = read(name, array.data)
     else:
-        values = numbers(name, weights if array is None else array.data)
+        values = read(name, data if array is None else array.data)
         axes = leading if values.ndim == len(leading) else samples.row_axes
     if values.shape != (expected := tuple(samples.shape[axis] for axis in axes)):
         raise InputError(f"The {name} have shape {values.shape}, but there must be one for each row: {expected}.")
-    return replace(one, samples=replace(samples, weight_axes=axes), inputs={**one.inputs, name: values})
+    return values, axes

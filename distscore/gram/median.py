@@ -1,91 +1,49 @@
 """The median distance between pooled samples: of all rows if they are few, and otherwise of a seeded draw."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 
-from distscore.arrays import Array, Box
-from distscore.engine.plan import Inputs, Known, Stage, State, concatenated
+from distscore.arrays import Array
+from distscore.engine.plan import Inputs, Known, Stage, State
+from distscore.gram.draws import Draw
 from distscore.gram.survey import Survey
-from distscore.kernels.kernels import BandwidthKernel, Energy, Kernel
+from distscore.kernels.kernels import LADDER_RUNGS, MEDIAN_RUNG, BandwidthKernel, Energy, Kernel
+from distscore.kernels.pairwise import LARGEST, SMALLEST
 
 MEDIAN = "median distance"
 MOST_ROWS = 2000
+_SHARE_OF_PAIRS_BELOW_THE_LADDER = 0.005
 
 
 def median_stages(surveys: Sequence[Survey], seed: int) -> list[Stage]:
-    draws = [_Draw(tuple(surveys), side, seed) for side in range(len(surveys))]
+    draws = [Draw(tuple(surveys), side, MOST_ROWS, seed) for side in range(len(surveys))]
     rows = min(MOST_ROWS, sum(survey.samples.size for survey in surveys))
-    return [*draws, _Median(tuple(draw.name for draw in draws), rows, surveys[0].samples.features)]
+    is_ladder = surveys[0].kernel.outputs > 1
+    return [*draws, _Median(tuple(draw.name for draw in draws), rows, surveys[0].samples.features, is_ladder)]
+
+
+def median_needed_by(kernel: Kernel) -> tuple[str, ...]:
+    return (MEDIAN,) if kernel.needs_median else ()
 
 
 def settled(kernel: Kernel, known: Known) -> Kernel:
-    """The kernel with its median bandwidth, if it has one, as a number."""
+    """The kernel with numbers for the bandwidths that depend on the data."""
     if not kernel.needs_median:
         return kernel
-    return cast(BandwidthKernel, kernel).with_bandwidth(float(known[MEDIAN]["distance"]))
-
-
-@dataclass(frozen=True)
-class _Draw(Stage):
-    """One side's share of the rows. They are drawn by rank among the rows that count, so omitted rows move nothing."""
-
-    surveys: tuple[Survey, ...]
-    side: int
-    seed: int
-
-    @property
-    def _survey(self) -> Survey:
-        return self.surveys[self.side]
-
-    @property
-    def name(self) -> str:
-        return f"draw from {self._survey.samples.name}"
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return tuple(survey.name for survey in self.surveys)
-
-    @property
-    def units(self) -> int:
-        return self._survey.units
-
-    @property
-    def seconds(self) -> float:
-        return self._survey.seconds / 2
-
-    @property
-    def memory(self) -> int:
-        return self._survey.memory
-
-    def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
-        return self._survey.reads(unit)
-
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
-        points = self._survey.samples.block(inputs, self._survey.panels[unit]).points
-        ranks = self._drawn(known) - known[self._survey.name]["counted_before"][unit]
-        return {"points": points[ranks[(ranks >= 0) & (ranks < len(points))]].astype(float)}
-
-    def merge(self, earlier: State, later: State) -> State:
-        return concatenated(earlier, later)
-
-    def _drawn(self, known: Known) -> Array:
-        """Depends on the side's size and not on its place, so that swapping x and y gives the same bandwidth."""
-        counts = [int(known[name]["count"][0]) for name in self.needs]
-        count = counts[self.side]
-        if sum(counts) <= MOST_ROWS:
-            return np.arange(count)
-        generator = np.random.default_rng([self.seed, count])
-        return np.sort(generator.choice(count, count * MOST_ROWS // sum(counts), replace=False))
+    return cast(BandwidthKernel, kernel).with_bandwidth(known[MEDIAN]["distance"].tolist())
 
 
 @dataclass(frozen=True)
 class _Median(Stage):
+    """Its result is the `median`, and the `distance` to use as the bandwidth: the median, or a ladder around it."""
+
     draws: tuple[str, ...]
     rows: int
     features: int
+    is_ladder: bool
 
     @property
     def name(self) -> str:
@@ -112,7 +70,19 @@ class _Median(Stage):
         distances = -Energy().matrix(points, points)[0][np.tri(len(points), k=-1, dtype=bool)]
         # Where every drawn row is the same, nothing sets a scale.
         distance = _median(distances) or _median(distances[distances > 0]) or 1.0
-        return {"distance": np.array(distance)}
+        return {
+            "median": np.array(distance),
+            "distance": _ladder(distance, distances) if self.is_ladder else np.array(distance),
+        }
+
+
+def _ladder(median: float, distances: Array) -> Array:
+    """From the distance between close neighbours, or from a quarter of the median if that is less, to four medians."""
+    median, positive = min(max(median, 4 * SMALLEST), LARGEST / 4), distances[distances > 0]
+    rank = int(len(positive) * _SHARE_OF_PAIRS_BELOW_THE_LADDER)
+    close = np.partition(positive, rank)[rank] if len(positive) else median
+    lower = np.geomspace(np.clip(close, SMALLEST, median / 4), median, MEDIAN_RUNG + 1)
+    return np.concatenate([lower, median * 2.0 ** np.arange(1, LADDER_RUNGS - MEDIAN_RUNG)])
 
 
 def _median(values: Array) -> float:

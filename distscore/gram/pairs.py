@@ -10,15 +10,26 @@ import numpy as np
 
 from distscore.arrays import Array, Box, slices_up_to
 from distscore.engine.plan import Inputs, Known, Stage, State, unit_seconds
-from distscore.gram.median import MEDIAN, settled
+from distscore.gram.median import median_needed_by, settled
 from distscore.gram.samples import BLOCK_BYTES, Block, Panels, Samples
-from distscore.gram.survey import survey_of
 from distscore.kernels.kernels import Kernel
 from distscore.kernels.pairwise import Precision, Spans
 
 _MOST_BLOCK_ROWS = 2**16
 _FEWEST_PANEL_ROWS = 1024  # below this, laying out the rows costs a noticeable share of the pairs' time
+_FEWEST_FALLBACK_UNITS, _ROWS_FOR_A_FALLBACK_UNIT = 96, 50_000
 _FEW_POINTS = 128  # too few to fill the lanes
+
+
+def merged_by_set(earlier: State, later: State) -> State:
+    """Add states that span only the sets from their `first_set` on, so that they stay small when there are many."""
+    starts = [int(state["first_set"]) for state in (earlier, later)]
+    stop = max(start + state["sums"].shape[1] for start, state in zip(starts, (earlier, later), strict=True))
+    merged = {name: np.zeros((len(earlier[name]), stop - min(starts))) for name in earlier if name != "first_set"}
+    for start, state in zip(starts, (earlier, later), strict=True):
+        for name, total in merged.items():
+            total[:, start - min(starts) :][:, : state[name].shape[1]] += state[name]
+    return {"first_set": np.array(min(starts)), **merged}
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,7 @@ class Pairs(Stage):
     y: Samples
     kernel: Kernel
     precision: Precision
+    unless: str | None = None  # the stage that may choose a faster method
 
     @property
     @abstractmethod
@@ -39,7 +51,7 @@ class Pairs(Stage):
         """The rows of x and of y that the unit pairs."""
 
     @abstractmethod
-    def _sums(self, kernel: Kernel, inputs: Inputs, x: Block, y_span: slice) -> Iterator[Array]:
+    def _sums(self, kernel: Kernel, inputs: Inputs, known: Known, x: Block, y_span: slice) -> Iterator[Array]:
         """Terms, as (bandwidth, row of x), that add up to each row's sum over its partners in the span."""
 
     @property
@@ -48,8 +60,15 @@ class Pairs(Stage):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        surveys = dict.fromkeys(map(survey_of, (self.x, self.y)))
-        return (*surveys, MEDIAN) if self.kernel.needs_median else tuple(surveys)
+        names = (*self.x.needs, *self.y.needs, *median_needed_by(self.kernel), *filter(None, [self.unless]))
+        return tuple(dict.fromkeys(names))
+
+    @property
+    def is_fallback(self) -> bool:
+        return self.unless is not None
+
+    def wanted(self, known: Known) -> bool:
+        return self.unless is None or not known[self.unless]
 
     @cached_property
     def seconds(self) -> float:
@@ -66,10 +85,10 @@ class Pairs(Stage):
 
     def run(self, unit: int, inputs: Inputs, known: Known) -> State:
         kernel, (x_span, y_span), rows = settled(self.kernel, known), self.spans(unit), self.x.rows
-        first_set = x_span.start // rows
+        inputs, first_set = self.x.among(inputs, known), x_span.start // rows
         sums = np.zeros((kernel.outputs, (x_span.stop - 1) // rows + 1 - first_set))
         for x in self._blocks(self.x, inputs, x_span):
-            by_row = sum(self._sums(kernel, inputs, x, y_span), np.zeros((kernel.outputs, 1))) * x.weights
+            by_row = sum(self._sums(kernel, inputs, known, x, y_span), np.zeros((kernel.outputs, 1))) * x.weights
             if sums.shape[1] == 1:
                 sums += by_row.sum(axis=1, keepdims=True)
             else:
@@ -78,13 +97,7 @@ class Pairs(Stage):
         return {"first_set": np.array(first_set), "sums": sums}
 
     def merge(self, earlier: State, later: State) -> State:
-        """A state spans only the sets that its units touched, so that it stays small when there are many."""
-        starts = [int(state["first_set"]) for state in (earlier, later)]
-        stop = max(start + state["sums"].shape[1] for start, state in zip(starts, (earlier, later), strict=True))
-        sums = np.zeros((self.kernel.outputs, stop - min(starts)))
-        for start, state in zip(starts, (earlier, later), strict=True):
-            sums[:, start - min(starts) :][:, : state["sums"].shape[1]] += state["sums"]
-        return {"first_set": np.array(min(starts)), "sums": sums}
+        return merged_by_set(earlier, later)
 
     @property
     def _seconds_per_pair(self) -> float:
@@ -92,7 +105,10 @@ class Pairs(Stage):
 
     @property
     def _pairs_per_unit(self) -> int:
-        return max(_FEWEST_PANEL_ROWS**2, int(unit_seconds(self.seconds) / self._seconds_per_pair))
+        pairs = max(_FEWEST_PANEL_ROWS**2, int(unit_seconds(self.seconds) / self._seconds_per_pair))
+        # A lazy graph holds a fallback's tasks whether or not they are wanted, so they too must grow only linearly.
+        most_units = max(_FEWEST_FALLBACK_UNITS, max(self.x.size, self.y.size) // _ROWS_FOR_A_FALLBACK_UNIT)
+        return max(pairs, self.pairs // most_units) if self.is_fallback else pairs
 
     @property
     def _block_rows(self) -> int:
@@ -124,7 +140,7 @@ class Between(Pairs):
         x_panel, y_panel = divmod(unit, len(self._panels[1]))
         return self._panels[0][x_panel], self._panels[1][y_panel]
 
-    def _sums(self, kernel: Kernel, inputs: Inputs, x: Block, y_span: slice) -> Iterator[Array]:
+    def _sums(self, kernel: Kernel, inputs: Inputs, known: Known, x: Block, y_span: slice) -> Iterator[Array]:
         for y in self._blocks(self.y, inputs, y_span):
             if self.x.sets == 1 and len(x.weights) < _FEW_POINTS < len(y.weights):
                 # Only the total is needed, so y can lie across the lanes, and the rows of x share the sum by weight.
@@ -159,7 +175,7 @@ class Within(Pairs):
         earlier = cell - later * (later - 1) // 2
         return panels[group * panels.parts + earlier], panels[group * panels.parts + later]
 
-    def _sums(self, kernel: Kernel, inputs: Inputs, x: Block, y_span: slice) -> Iterator[Array]:
+    def _sums(self, kernel: Kernel, inputs: Inputs, known: Known, x: Block, y_span: slice) -> Iterator[Array]:
         set_ends = (x.positions // self.x.rows + 1) * self.x.rows
         reach = slice(max(y_span.start, int(x.positions[0]) + 1), min(y_span.stop, int(set_ends[-1])))
         for y in self._blocks(self.x, inputs, reach) if reach.start < reach.stop else ():

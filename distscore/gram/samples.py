@@ -1,15 +1,15 @@
 """Reads an array of any shape as rows of features."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array, Box, even_slice, length, parts_of
-from distscore.engine.plan import Inputs
+from distscore.arrays import Array, Box, Source, even_slice, length, parts_of
+from distscore.engine.plan import Inputs, Known
 
 BLOCK_BYTES = 32 * 2**20
 
@@ -80,6 +80,25 @@ class Samples:
         return f"{self.name} weights"
 
     @property
+    def pooled(self) -> "Samples":
+        """All the rows as one set, at the same positions."""
+        return replace(self, set_axes=(), row_axes=self._leading_axes)
+
+    @property
+    def singly(self) -> "Samples":
+        """Each row as a set of its own, at the same position."""
+        return replace(self, set_axes=self._leading_axes, row_axes=())
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The stages that must be over before the rows are used."""
+        return (survey_of(self),)
+
+    def among(self, inputs: Inputs, known: Known) -> Inputs:
+        """Inputs that include these samples."""
+        return inputs
+
+    @property
     def row_bytes(self) -> int:
         """With its weight and position, in float64 whatever the input's type, which must not move the units."""
         return 8 * (self.features + 2)
@@ -93,10 +112,9 @@ class Samples:
         return Panels(self.sets, self.rows, groups, parts_of(self.rows, longest))
 
     def reads(self, span: slice) -> Iterator[tuple[str, Box]]:
-        for box in self._boxes(span):
-            yield self.name, box
-            if self.weight_axes is not None:
-                yield self.weights_name, tuple(box[axis] for axis in self.weight_axes)
+        yield from ((self.name, box) for box in self._boxes(span))
+        if self.weight_axes is not None:
+            yield from self.column_reads(self.weights_name, self.weight_axes, span)
 
     def points(self, inputs: Inputs, span: slice) -> Array:
         """Every row of the span, as (row, feature)."""
@@ -108,14 +126,21 @@ class Samples:
     def weights(self, inputs: Inputs, span: slice) -> Array:
         if self.weight_axes is None:
             return np.ones(length(span))
+        return self.column(inputs[self.weights_name], self.weight_axes, span).astype(float, copy=False)
+
+    def column(self, source: Source, axes: tuple[int, ...], span: slice) -> Array:
+        """A value for each row of the span, from a source whose axes follow these axes of the data."""
         parts = []
         for box in self._boxes(span):
-            given = inputs[self.weights_name][tuple(box[axis] for axis in self.weight_axes)]
-            ordered = given.transpose(np.argsort([self._leading_axes.index(axis) for axis in self.weight_axes]))
+            given = source[tuple(box[axis] for axis in axes)]
+            ordered = given.transpose(np.argsort([self._leading_axes.index(axis) for axis in axes]))
             sizes = [length(box[axis]) for axis in self._leading_axes]
-            spread = [length(box[axis]) if axis in self.weight_axes else 1 for axis in self._leading_axes]
+            spread = [length(box[axis]) if axis in axes else 1 for axis in self._leading_axes]
             parts.append(np.broadcast_to(ordered.reshape(spread), sizes).reshape(-1))
-        return np.concatenate(parts, dtype=float)
+        return np.concatenate(parts)
+
+    def column_reads(self, name: str, axes: tuple[int, ...], span: slice) -> Iterator[tuple[str, Box]]:
+        return ((name, tuple(box[axis] for axis in axes)) for box in self._boxes(span))
 
     def block(self, inputs: Inputs, span: slice) -> Block:
         block = Block(self.points(inputs, span), self.weights(inputs, span), np.arange(span.start, span.stop))
@@ -131,6 +156,8 @@ class Samples:
 
     def row_at(self, position: int) -> str:
         """A row's name in messages."""
+        if self.set_axes and not self.row_axes:
+            return self.pooled.row_at(position)
         group, row = divmod(position, self.rows)
         index = np.unravel_index(row, [self.shape[axis] for axis in self.row_axes])
         spelled = f"({', '.join(map(str, index))})" if len(index) > 1 else row
@@ -147,6 +174,10 @@ class Samples:
         for leading in _covering(span.start, span.stop, [self.shape[axis] for axis in self._leading_axes]):
             spans = dict(zip(self._leading_axes, leading, strict=True))
             yield tuple(spans.get(axis, slice(0, size)) for axis, size in enumerate(self.shape))
+
+
+def survey_of(samples: Samples) -> str:
+    return f"check {samples.name}"
 
 
 def _covering(start: int, stop: int, shape: list[int]) -> Iterator[Box]:

@@ -1,24 +1,25 @@
-"""The plan for the Gram sums of two sides, on which MMD and the sample score are arithmetic."""
+"""The Gram sums of two sides, on which MMD and the sample score are arithmetic."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from distscore.arrays import Array
-from distscore.engine.layout import Computation, Field, Layout
-from distscore.engine.plan import Known, Plan, Stage, State
-from distscore.errors import InputError, require_choice
+from distscore.engine.layout import Computation, Field
+from distscore.engine.plan import Known, State
 from distscore.gram.arguments import Side, matched
-from distscore.gram.median import MEDIAN, median_stages
+from distscore.gram.groups import MOST_GROUPS, Sets
 from distscore.gram.pairs import Between, Within
-from distscore.gram.survey import Survey
-from distscore.kernels.kernels import BandwidthKernel, Kernel, require_kernel
-from distscore.kernels.pairwise import SMALLEST, Precision
+from distscore.gram.samples import Samples, survey_of
+from distscore.gram.summation import Method as Method
+from distscore.gram.summation import Summation, finite
+from distscore.gram.summation import Summing as Summing
 
-Method: TypeAlias = Literal["auto", "direct"]
+# A smaller set's own pairs cost less than its place in a table, so then only the sums between the sides take shortcuts.
+_FEWEST_ROWS_TO_TABULATE = 2048
 
 
 class SideSums(NamedTuple):
@@ -52,31 +53,6 @@ class Sums(NamedTuple):
         return np.asarray(self.between / (self.x.weight * self.y.weight))
 
 
-@dataclass(frozen=True)
-class Summing:
-    """How to sum a kernel."""
-
-    kernel: Kernel
-    method: Method = "auto"
-    precision: Precision = "float64"
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        require_kernel(self.kernel)
-        require_choice("method", self.method, ("auto", "direct"))
-        require_choice("precision", self.precision, ("float64", "float32"))
-        if not isinstance(self.seed, int | np.integer) or self.seed < 0:
-            raise InputError(f"The seed must be a whole number, zero or above, not {self.seed!r}.")
-
-    @property
-    def dims(self) -> tuple[str, ...]:
-        return ("bandwidth",) if self.kernel.bandwidths else ()
-
-    @property
-    def attrs(self) -> dict[str, Any]:
-        return {"kernel": repr(self.kernel), "precision": self.precision}
-
-
 def from_sums(
     x: Side,
     y: Side,
@@ -88,40 +64,47 @@ def from_sums(
     fewest_rows: int = 1,
 ) -> Computation:
     """The computation whose `fields` the function `estimate` makes from the Gram sums. x may hold many sets."""
-    y, kernel = matched(x, y), summing.kernel
-    surveys = [Survey(one.samples, kernel, fewest_rows) for one in (x, y)]
-    between = Between(x.samples, y.samples, kernel, summing.precision)
-    within = [Within(one.samples, one.samples, kernel, summing.precision) for one in ((x, y) if within_y else (x,))]
-    stages: list[Stage] = [
-        *surveys,
-        *(median_stages(surveys, summing.seed) if kernel.needs_median else ()),
-        between,
-        *within,
-    ]
-    finish = partial(
-        _finish, estimate, [stage.name for stage in surveys], between.name, [stage.name for stage in within]
+    y = matched(x, y)
+    summation = summation_of(x.samples, y.samples, summing, fewest_rows, within_y=within_y)
+    return summation.computation((x, y), fields, partial(_finish, estimate, summation))
+
+
+def summation_of(x: Samples, y: Samples, summing: Summing, fewest_rows: int, *, within_y: bool = True) -> Summation:
+    """The summation from whose results `sums_of` takes the Gram sums."""
+    within = tuple(Within(one, one, summing.kernel, summing.precision) for one in ((x, y) if within_y else (x,)))
+    if x.sets > 1 and (x.sets > MOST_GROUPS or x.rows < _FEWEST_ROWS_TO_TABULATE):
+        return replace(crossing_of(x, y, summing, fewest_rows), others=within)
+    direct = (Between(x, y, summing.kernel, summing.precision), *within)
+    return Summation(summing, (x, y), fewest_rows, (Sets(x), Sets(y)), direct)
+
+
+def crossing_of(x: Samples, y: Samples, summing: Summing, fewest_rows: int) -> Summation:
+    """Of the sums between the sides alone."""
+    return Summation(summing, (x, y), fewest_rows, (Sets(y),), targets=x)
+
+
+def sums_of(summation: Summation, known: Known) -> Sums:
+    x, y = summation.sides
+    if summation.tabulating and not summation.is_direct(known):
+        table = summation.table(known)
+        own = table.diagonal(0, 1, 2)
+        return Sums(side_sums(x, own[:, :-1], known), side_sums(y, own[:, -1:], known), table[:, :-1, -1])
+    triangles = (known.get(f"{side.name} with {side.name}") for side in (x, y))
+    sides = (
+        side_sums(side, 2 * one["sums"] if one else None, known) for side, one in zip((x, y), triangles, strict=True)
     )
-    plan = Plan({**x.inputs, **y.inputs}, stages, finish, result_memory=256 * x.samples.sets * kernel.outputs)
-
-    sizes, coords = {"bandwidth": kernel.outputs, **x.set_sizes}, x.set_coords
-    if kernel.needs_median:
-        fields = {**fields, "bandwidth": Field((), {"long_name": "median distance"}, is_coordinate=True)}
-    elif isinstance(kernel, BandwidthKernel):
-        coords["bandwidth"] = np.array(kernel.bandwidth)
-    return Computation(plan, Layout(fields, sizes, coords))
+    between = finite(known[summation.tabulating[0].name]["sums"]) if summation.tabulating else None
+    return Sums(next(sides), next(sides), summation.crossed(0, known) if between is None else between)
 
 
-def _finish(
-    estimate: Callable[[Sums], State], surveys: list[str], between: str, within: list[str], known: Known
-) -> State:
-    if 0 < max(known[name]["largest"] for name in surveys) < SMALLEST:
-        raise InputError(f"Every value is smaller than {SMALLEST:g}, where squares vanish. Scale the data up.")
-    triangles = [known[name]["sums"] for name in within]
-    if not all(np.isfinite(sums).all() for sums in (known[between]["sums"], *triangles, known[surveys[0]]["diagonal"])):
-        raise InputError("The kernel's sums overflow. Scale the data or the weights down, or lower the degree.")
-    x, y = (
-        SideSums(*(known[name][total] for total in SideSums._fields[:-1]), off_diagonal=2 * triangle)  # type: ignore[misc]
-        for name, triangle in zip(surveys, [*triangles, np.array(np.nan)], strict=False)
-    )
-    median = {"bandwidth": known[MEDIAN]["distance"]} if MEDIAN in known else {}
-    return estimate(Sums(x, y, known[between]["sums"])) | median
+def side_sums(samples: Samples, off_diagonal: Array | None, known: Known) -> SideSums:
+    """Where the side's own pairs were not summed, that sum is NaN."""
+    totals = {name: known[survey_of(samples)][name] for name in SideSums._fields[:-1]}
+    if off_diagonal is None:
+        return SideSums(**totals, off_diagonal=np.array(np.nan))
+    finite(totals["diagonal"])
+    return SideSums(**totals, off_diagonal=finite(off_diagonal))
+
+
+def _finish(estimate: Callable[[Sums], State], summation: Summation, known: Known) -> State:
+    return estimate(sums_of(summation, known))

@@ -9,17 +9,13 @@ import numpy as np
 from distscore.arrays import Array, Box
 from distscore.engine.plan import Inputs, Known, Stage, State, concatenated
 from distscore.errors import InputError
-from distscore.gram.samples import Panels, Samples
+from distscore.gram.samples import Panels, Samples, survey_of
 from distscore.kernels.kernels import Kernel
 from distscore.kernels.pairwise import LARGEST
 
 # Products of two weights in this range neither overflow nor vanish.
 _LIGHTEST, _HEAVIEST = 1e-100, 1e100
 _SECONDS_PER_BYTE = 5e-10
-
-
-def survey_of(samples: Samples) -> str:
-    return f"check {samples.name}"
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,7 @@ class Survey(Stage):
             "count": (weights > 0).reshape(by_set).sum(axis=1),
             "omitted": omitted.reshape(by_set).sum(axis=1),
             "weight": weights.reshape(by_set).sum(axis=1),
-            "pair_weight": _pair_weight(weights.reshape(by_set)),
+            "pair_weight": pair_weight(weights.reshape(by_set)),
             "diagonal": diagonal.reshape(by_set).sum(axis=1),
             "largest": np.array([largest]),
         }
@@ -85,18 +81,31 @@ class Survey(Stage):
     def conclude(self, merged: State, known: Known) -> State:
         parts = {name: merged[name].reshape(self.samples.sets, -1) for name in merged if name != "largest"}
         totals = {name: part.sum(axis=1) for name, part in parts.items()}
-        totals["pair_weight"] += _pair_weight(parts["weight"])
+        totals["pair_weight"] += pair_weight(parts["weight"])
         shortest = int(totals["count"].argmin())
         self._require_rows(
             self.samples.set_at(shortest), totals["count"][shortest], " with a weight above zero and no NaN"
         )
-        if totals["weight"].min() < _LIGHTEST:
+        if self.fewest_rows and totals["weight"].min() < _LIGHTEST:
             raise InputError(f"The {self.samples.weights_name} sum to less than {_LIGHTEST:g}. Scale them up.")
         return {
             **totals,
             "largest": merged["largest"].max(),
             "counted_before": merged["count"].cumsum() - merged["count"],
         }
+
+    def counted_before(self, position: int, known: Known) -> int:
+        """How many rows count before the panel that starts at this position."""
+        return int(known[self.name]["counted_before"][self._part_at(position)])
+
+    def start_of_part(self, position: int) -> int:
+        """The latest position, up to this one, before which the counted rows are known."""
+        group, part = divmod(self._part_at(position), self.panels.parts)
+        return group * self.samples.rows + self.samples.rows * part // self.panels.parts
+
+    def _part_at(self, position: int) -> int:
+        group, row = divmod(position, self.samples.rows)
+        return group * self.panels.parts + ((row + 1) * self.panels.parts - 1) // self.samples.rows
 
     def _require_rows(self, name: str, rows: int, which: str = "") -> None:
         if rows < self.fewest_rows:
@@ -120,6 +129,6 @@ class Survey(Stage):
             raise InputError(f"The weight of {row} is {weights[bad[0]]}. Weights must be from 0 to {_HEAVIEST:g}.")
 
 
-def _pair_weight(weights: Array) -> Array:
+def pair_weight(weights: Array) -> Array:
     """Σ wᵢwⱼ over i ≠ j, along the last axis. (Σw)² - Σw² would cancel where one weight dominates."""
     return np.asarray(2 * (weights[:, 1:] * weights[:, :-1].cumsum(axis=1)).sum(axis=1))

@@ -3,19 +3,29 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from enum import Enum
 from numbers import Real
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
-from distscore.arrays import Array, Data, unmasked
+from distscore.arrays import Array, Data, slices_up_to, unmasked
 from distscore.errors import InputError
 from distscore.kernels import formulas, pairwise
 from distscore.kernels.pairwise import LARGEST, SMALLEST, Precision, Spans
 
-Bandwidth: TypeAlias = float | Sequence[float] | Literal["median"]
-
 MOST_BANDWIDTHS = 1000
+LADDER_RUNGS, MEDIAN_RUNG = 8, 5
+_PAIRS_AT_ONCE = 32
+
+
+class Ladder(Enum):
+    """Stands for the bandwidths of an aggregated test, which the data will settle."""
+
+    AROUND_MEDIAN = "ladder"
+
+
+Bandwidth: TypeAlias = float | Sequence[float] | Literal["median"] | Ladder
 
 
 class Kernel(ABC):
@@ -55,6 +65,21 @@ class Kernel(ABC):
     ) -> Array:
         """For each point j, the sum of weights[i] * k(sources[i], points[j]) over its span of sources, or over all."""
 
+    def grouped_sums_at(
+        self, points: Array, sources: Array, weights: Array, ends: Array, spans: Spans | None, precision: Precision
+    ) -> Array:
+        """`sums_at` for each run of sources that stops at one of the `ends`, as (bandwidth, run, point)."""
+        sums = np.zeros((self.outputs, len(ends), len(points)))
+        for run, (start, stop) in enumerate(zip([0, *ends], ends, strict=False)):
+            own = spans and Spans(*((edge - start).clip(0, stop - start) for edge in spans))
+            sums[:, run] = self.sums_at(points, sources[start:stop], weights[start:stop], own, precision)
+        return sums
+
+    def paired(self, x: Array, y: Array, x_rows: Array, y_rows: Array) -> Array:
+        """k(x[x_rows[i]], y[y_rows[i]]), as (bandwidth, i)."""
+        parts = slices_up_to(slice(0, len(x_rows)), _PAIRS_AT_ONCE)
+        return np.hstack([self.matrix(x[x_rows[part]], y[y_rows[part]]).diagonal(0, 1, 2) for part in parts])
+
     def seconds_per_pair(self, features: int) -> float:
         """A rough cost, for sizing units. It must not depend on the machine."""
         return 1e-9 * (0.1 + 0.015 * features + 0.25 * self.outputs)
@@ -88,6 +113,14 @@ class CompiledKernel(Kernel):
     ) -> Array:
         return pairwise.sums_at(self.formula(points.shape[1]), points, sources, weights, spans, precision)
 
+    def grouped_sums_at(
+        self, points: Array, sources: Array, weights: Array, ends: Array, spans: Spans | None, precision: Precision
+    ) -> Array:
+        return pairwise.grouped_sums_at(self.formula(points.shape[1]), points, sources, weights, ends, spans, precision)
+
+    def paired(self, x: Array, y: Array, x_rows: Array, y_rows: Array) -> Array:
+        return pairwise.paired(self.formula(x.shape[1]), x, y, x_rows, y_rows)
+
 
 @dataclass(frozen=True)
 class BandwidthKernel(CompiledKernel):
@@ -108,8 +141,12 @@ class BandwidthKernel(CompiledKernel):
         return self.bandwidth if isinstance(self.bandwidth, tuple) else None
 
     @property
+    def outputs(self) -> int:
+        return LADDER_RUNGS if self.bandwidth is Ladder.AROUND_MEDIAN else super().outputs
+
+    @property
     def needs_median(self) -> bool:
-        return self.bandwidth == "median"
+        return self.bandwidth in ("median", Ladder.AROUND_MEDIAN)
 
     def with_bandwidth(self, bandwidth: Bandwidth) -> Self:
         return replace(self, bandwidth=bandwidth)
@@ -234,6 +271,8 @@ def require_fixed_kernel(kernel: Kernel) -> None:
 def _checked_bandwidth(given: Any) -> Bandwidth:
     if isinstance(given, str) and given == "median":
         return "median"
+    if isinstance(given, Ladder):
+        return given
     plain = np.asarray(given, object).tolist()
     values = plain if isinstance(plain, list) else [plain]
     valid = bool(values) and all(_is_number(value) and SMALLEST <= value <= LARGEST for value in values)

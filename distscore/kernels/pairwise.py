@@ -44,15 +44,28 @@ def sums_at(
     formula: Formula, points: Array, sources: Array, weights: Array, spans: Spans | None, precision: Precision
 ) -> Array:
     """For each point, the weighted sum of the formula's values over its span of sources, as (bandwidth, point)."""
+    return grouped_sums_at(formula, points, sources, weights, np.array([len(sources)]), spans, precision)[:, 0]
+
+
+def grouped_sums_at(
+    formula: Formula,
+    points: Array,
+    sources: Array,
+    weights: Array,
+    ends: Array,
+    spans: Spans | None,
+    precision: Precision,
+) -> Array:
+    """`sums_at` for each run of sources that stops at one of the `ends`, as (bandwidth, run, point)."""
     if not (len(points) and len(sources)):
-        return np.zeros((len(formula.rates), len(points)))
+        return np.zeros((len(formula.rates), len(ends), len(points)))
     if spans is None:
         spans = Spans(np.zeros(len(points), np.int64), np.full(len(points), len(sources)))
     if precision == "float32" and _fits_single(formula, points, sources, weights):
-        sums = _sums_at(formula, points, sources, weights, spans, np.dtype("float32"))
+        sums = _sums_at(formula, points, sources, weights, ends, spans, np.dtype("float32"))
         if np.isfinite(sums).all():
             return sums
-    return _sums_at(formula, points, sources, weights, spans, np.dtype("float64"))
+    return _sums_at(formula, points, sources, weights, ends, spans, np.dtype("float64"))
 
 
 def matrix(formula: Formula, sources: Array, points: Array) -> Array:
@@ -66,17 +79,29 @@ def matrix(formula: Formula, sources: Array, points: Array) -> Array:
     return values[..., : len(points)]
 
 
+def paired(formula: Formula, x: Array, y: Array, x_rows: Array, y_rows: Array) -> Array:
+    """The formula's float64 value between x[x_rows[i]] and y[y_rows[i]], as (bandwidth, i)."""
+    real, count = np.dtype("float64"), len(x_rows)
+    stored = np.dtype("float32") if x.dtype == y.dtype == np.float32 else real
+    measures = np.zeros((1, _padded(count, real)))
+    by_distance = not isinstance(formula, PolynomialFormula)
+    tiles.measure_pairs(_ready(x, stored), _ready(y, stored), x_rows, y_rows, by_distance, measures[0])
+    values = np.zeros((len(formula.rates), *measures.shape))
+    tiles.add_values(formula, tiles.Products(measures), (0, 1), (0, count), _scratch(real), values)
+    return values[:, 0, :count]
+
+
 def _sums_at(
-    formula: Formula, points: Array, sources: Array, weights: Array, spans: Spans, real: np.dtype[Any]
+    formula: Formula, points: Array, sources: Array, weights: Array, ends: Array, spans: Spans, real: np.dtype[Any]
 ) -> Array:
-    sums = np.zeros((len(formula.rates), len(points)))
+    sums = np.zeros((len(formula.rates), len(ends), len(points)))
     weights, scratch = _ready(weights, real), _scratch(real)
     cached_rows = tiles.cached_rows(sources.shape[1] * real.itemsize)
     for measurer, rows, columns in _panels(formula, points, sources, spans, real):
         first, last = (edge[columns].astype(np.int64) - rows.start for edge in spans)
-        part = aligned_zeros((len(sums), _padded(length(columns), real)), sums.dtype)
-        tiles.add_sums(formula, measurer, weights[rows], first, last, cached_rows, scratch, part)
-        sums[:, columns] += part[:, : length(columns)]
+        part = aligned_zeros((*sums.shape[:2], _padded(length(columns), real)), sums.dtype)
+        tiles.add_sums(formula, measurer, weights[rows], ends - rows.start, first, last, cached_rows, scratch, part)
+        sums[..., columns] += part[..., : length(columns)]
     return sums
 
 

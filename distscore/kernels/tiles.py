@@ -113,6 +113,21 @@ def squared_distance(a: Array, b: Array) -> float:
     return total
 
 
+@reordering
+def _inner_product(a: Array, b: Array) -> float:
+    total = 0.0
+    for feature in range(len(a)):
+        total += np.float64(a[feature]) * np.float64(b[feature])
+    return total
+
+
+@compiled
+def measure_pairs(x: Array, y: Array, x_rows: Array, y_rows: Array, by_distance: bool, measures: Array) -> None:
+    for pair in range(len(x_rows)):
+        a, b = x[x_rows[pair]], y[y_rows[pair]]
+        measures[pair] = squared_distance(a, b) if by_distance else _inner_product(a, b)
+
+
 Measurer: TypeAlias = Differences | Dots | Products | DistancesFromProducts
 
 
@@ -167,21 +182,28 @@ def add_sums(
     formula: Formula,
     measurer: Measurer,
     weights: Array,
+    ends: Array,
     first: Array,
     last: Array,
     cached_rows: int,
     scratch: Array,
     sums: Array,
 ) -> None:
-    """Add to sums[k, j] the weighted values of bandwidth k between point j and sources first[j] to last[j]."""
+    """Add to sums[k, g, j] the weighted values of bandwidth k between point j and sources first[j] to last[j].
+
+    The sources lie in order of their group g, which stops at ends[g].
+    """
     lanes = scratch.shape[1]
     edges = _strip_edges(first, last, lanes)
     for cached in range(0, len(weights), cached_rows):
         for strip in range(len(edges)):
             some_from, all_from, all_until, some_until = edges[strip]
             until = min(cached + cached_rows, len(weights), some_until)
-            for start in range(max(cached, some_from), until, TILE_ROWS):
-                stop, column = min(start + TILE_ROWS, until), strip * lanes
+            start, group, column = max(cached, some_from), 0, strip * lanes
+            while start < until:
+                while element(ends, (group,)) <= start:
+                    group += 1
+                stop = min(start + TILE_ROWS, until, element(ends, (group,)))
                 fill(measurer, scratch, start, stop, strip)
                 ragged = start < all_from or stop > all_until
                 if ragged:
@@ -189,7 +211,9 @@ def add_sums(
                         scratch[TILE_ROWS, lane] = first[column + lane] - start - 1
                         scratch[TILE_ROWS + 1, lane] = last[column + lane] - start
                 for bandwidth, rate in enumerate(formula.rates):
-                    add_to(sums, (bandwidth, column), _tile_total(formula, rate, scratch, weights, start, stop, ragged))
+                    total = _tile_total(formula, rate, scratch, weights, start, stop, ragged)
+                    add_to(sums, (bandwidth, group, column), total)
+                start = stop
 
 
 @inlined

@@ -1,1 +1,5 @@
-"""Compares two sample sets: `mmd` holds the maths, `api` the Python functions and `job` the kind of job."""
+"""Compares sample sets.
+
+`mmd`, `permutation`, `uncertainty`, `witness`, `matrix` and `approximate` each hold one piece of maths. `examination`
+joins those that share a pass over the kernel. `api` has the Python functions, and `job` the kind of job.
+"""

@@ -1,20 +1,29 @@
 """The Python functions for two sample sets."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from distscore.arrays import Data
+from distscore.arrays import Data, is_labelled, is_pandas
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import Known, Plan, State
+from distscore.errors import InputError, unknown
 from distscore.gram.arguments import Dims, NanPolicy, matched, side
+from distscore.gram.labels import by_dimension, by_labels
 from distscore.gram.median import MEDIAN, median_stages
 from distscore.gram.sums import Method, Summing
 from distscore.gram.survey import Survey
-from distscore.kernels.kernels import Gaussian, Kernel
+from distscore.kernels.kernels import Gaussian, Kernel, Polynomial
 from distscore.kernels.pairwise import Precision
+from distscore.twosample.approximate import USUAL_FREQUENCIES, USUAL_PAIRS_PER_ROW, Approximation, approximate
+from distscore.twosample.examination import Testing, examine
+from distscore.twosample.features import has_spectrum
+from distscore.twosample.matrix import compare_groups
 from distscore.twosample.mmd import compare, mmd_fields, sum_fields
+from distscore.twosample.witness import witness_at
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_CMMD_BANDWIDTH, _CMMD_SCALE = 10.0, 1000
 
 
 def mmd2(
@@ -73,6 +82,151 @@ def gram_sums(
     first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     return compare(first, second, summing, sum_fields(summing)).dataset()
+
+
+def mmd_test(
+    x: Data,
+    y: Data,
+    *,
+    kernel: Kernel | None = None,
+    permutations: int = 999,
+    seed: int = 0,
+    bins: int | None = None,
+    block_length: int | None = None,
+    x_weights: Data = None,
+    y_weights: Data = None,
+    sample_dim: Dims = None,
+    method: Method = "auto",
+    precision: Precision = "float64",
+    nan_policy: NanPolicy = "raise",
+) -> "xr.Dataset":
+    """A permutation test of whether x and y have one distribution: `statistic`, `pvalue`, `mmd2`, `standard_error`.
+
+    Up to 1,000 rows in all are permuted one by one. More are put in random bins, and the bins are permuted, which is
+    as valid and needs only one pass over the kernel. Other arguments are those of `mmd2`.
+
+    Args:
+        kernel: By default the test aggregates Gaussian kernels of eight bandwidths. A list is aggregated likewise.
+        permutations: With 0 there is only the standard error, and the rows may have weights.
+        bins: How many the smaller side gets; by default 32.
+        block_length: For time series: keep runs of at least this many consecutive rows together.
+    """
+    summing = Summing(Gaussian() if kernel is None else kernel, method, precision, seed)
+    testing = Testing(permutations, kernel is None and permutations != 0, bins, block_length)
+    first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    return examine(first, second, summing, testing).dataset()
+
+
+def witness(
+    x: Data,
+    y: Data,
+    *,
+    at: Data,
+    kernel: Kernel = Gaussian(),
+    x_weights: Data = None,
+    y_weights: Data = None,
+    sample_dim: Dims = None,
+    method: Method = "auto",
+    precision: Precision = "float64",
+    nan_policy: NanPolicy = "raise",
+    seed: int = 0,
+) -> Data:
+    """mean k(x, t) - mean k(y, t) for each row t of `at`: above zero where x is the denser, and below where y is.
+
+    Other arguments are those of `mmd2`. With `nan_policy="omit"`, a row of `at` that holds a NaN gives NaN.
+    """
+    first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    points = side("at", at, sample_dim=sample_dim, nan_policy=nan_policy)
+    computation = witness_at(first, second, points, Summing(kernel, method, precision, seed))
+    return computation.variable("witness", labelled=any(one.is_xarray for one in (first, second, points)))
+
+
+def kid(x: Data, y: Data, **options: Any) -> Data:
+    """The kernel inception distance of two sets of embeddings (Bińkowski et al., 2018), from all rows.
+
+    It is the unbiased MMD² with the kernel (x·y / features + 1)³. The options are those of `mmd2`.
+    """
+    return mmd2(x, y, kernel=Polynomial(), unbiased=True, **options)
+
+
+def cmmd(x: Data, y: Data, **options: Any) -> Data:
+    """The CMMD of two sets of CLIP embeddings (Jayasumana et al., 2024).
+
+    It is 1000 times the biased MMD² with `Gaussian(10)`. The options are those of `mmd2`.
+    """
+    value = _CMMD_SCALE * mmd2(x, y, kernel=Gaussian(_CMMD_BANDWIDTH), unbiased=False, **options)
+    return value.rename("cmmd").assign_attrs(long_name="CMMD") if is_labelled(value) else value
+
+
+def mmd_matrix(
+    x: Data,
+    *,
+    by: Data,
+    kernel: Kernel = Gaussian(),
+    weights: Data = None,
+    sample_dim: Dims = None,
+    method: Method = "auto",
+    precision: Precision = "float64",
+    nan_policy: NanPolicy = "raise",
+    seed: int = 0,
+) -> "xr.Dataset":
+    """`mmd2` and `mmd2_biased` between every two groups of x, along `group` and `other_group`.
+
+    A median bandwidth is that of all the rows. Other arguments are those of `mmd2`.
+
+    Args:
+        by: A label for each row; the name of a column, coordinate or variable of x that holds them; or the name or
+            number of a dimension along which the groups lie.
+    """
+    summing = Summing(kernel, method, precision, seed)
+    is_dimension = isinstance(by, int) or (isinstance(by, str) and is_labelled(x) and by in x.dims)
+    if isinstance(by, str) and not is_dimension:
+        x, by = _without_labels(x, by)
+    rows = side(
+        "x", x, weights=weights, sample_dim=sample_dim, set_dim=by if is_dimension else None, nan_policy=nan_policy
+    )
+    split = by_dimension(rows) if is_dimension else by_labels(rows, by.to_numpy() if is_pandas(by) else by)
+    return compare_groups(split, summing).dataset()
+
+
+def _without_labels(x: Data, name: str) -> tuple[Data, Data]:
+    if not (is_labelled(x) or (is_pandas(x) and x.ndim == 2)):
+        raise InputError(f"x has no names, so give a label for each row, or an axis number, in place of {name!r}.")
+    names = x.columns if is_pandas(x) else [*x.dims, *x.coords, *getattr(x, "data_vars", ())]
+    if name not in names:
+        raise unknown("name in x:", name, names)
+    return x.drop(columns=name) if is_pandas(x) else x.drop_vars(name), x[name]
+
+
+def approximate_mmd2(
+    x: Data,
+    y: Data,
+    *,
+    kernel: Kernel = Gaussian(),
+    estimator: Approximation | None = None,
+    frequencies: int = USUAL_FREQUENCIES,
+    pairs_per_row: float = USUAL_PAIRS_PER_ROW,
+    x_weights: Data = None,
+    y_weights: Data = None,
+    sample_dim: Dims = None,
+    nan_policy: NanPolicy = "raise",
+    seed: int = 0,
+) -> "xr.Dataset":
+    """An unbiased estimate of `mmd2` in linear time, with its `standard_error` about the exact value.
+
+    Other arguments are those of `mmd2`.
+
+    Args:
+        estimator: "features" uses so many random `frequencies`, and is the default for kernels with a bandwidth.
+            "pairs" draws `pairs_per_row` random pairs for each row, and takes any kernel.
+    """
+    summing = Summing(kernel, seed=seed)
+    first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    estimator = estimator or ("features" if has_spectrum(kernel) else "pairs")
+    return approximate(first, second, summing, estimator, frequencies, pairs_per_row).dataset()
 
 
 def median_distance(

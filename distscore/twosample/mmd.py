@@ -1,12 +1,16 @@
 """Squared maximum mean discrepancy, and the Gram sums behind it."""
 
+from numbers import Integral
+
 import numpy as np
 
 from distscore.arrays import Array
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import State
+from distscore.errors import InputError
 from distscore.gram.arguments import Side
 from distscore.gram.sums import Summing, Sums, from_sums
+from distscore.kernels.kernels import Kernel
 
 _KERNEL_SUMS = {
     "sum_xx": "weighted sum of k(x, x') over all pairs",
@@ -23,6 +27,17 @@ _TOTALS = {
     "omitted": ("rows left out for a NaN", "int64"),
 }
 ESTIMATORS = {"mmd2": "unbiased", "mmd2_biased": "biased"}
+_MOST_TABLE_VALUES = 2**24
+
+
+def require_count(name: str, value: object, least: int, most: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+
+
+def require_modest_table(kernel: Kernel, groups: int, noun: str) -> None:
+    if kernel.outputs * groups**2 > _MOST_TABLE_VALUES:
+        raise InputError(f"{kernel.outputs:,} bandwidths are too many for {groups:,} {noun}. Ask for fewer of either.")
 
 
 def squared_mmd(sums: Sums, *, unbiased: bool) -> Array:
@@ -47,10 +62,10 @@ def sum_fields(summing: Summing) -> dict[str, Field]:
 
 def compare(x: Side, y: Side, summing: Summing, fields: dict[str, Field], *, fewest_rows: int = 1) -> Computation:
     """Any of `mmd_fields` and `sum_fields`."""
-    return from_sums(x, y, summing, fields, _estimates, fewest_rows=fewest_rows)
+    return from_sums(x, y, summing, fields, estimates, fewest_rows=fewest_rows)
 
 
-def _estimates(sums: Sums) -> State:
+def estimates(sums: Sums) -> State:
     values = {name: squared_mmd(sums, unbiased=estimator == "unbiased") for name, estimator in ESTIMATORS.items()}
     for name, side in {"x": sums.x, "y": sums.y}.items():
         values |= {f"{total}_{name}": value for total, value in side._asdict().items()}

@@ -1,0 +1,97 @@
+"""The polynomial kernel by moments.
+
+With z = (√scale x, √offset), the kernel is (z·z')^a (z·z')^b, where a + b is the degree. Each factor is an inner
+product of monomials, so the moments of a block are one matrix product.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import combinations_with_replacement
+from math import comb, factorial, inf, prod
+from typing import Self
+
+import numpy as np
+
+from distscore.arrays import Array, slices_up_to
+from distscore.gram.linear.expansion import Expansion, Extent, Load
+from distscore.kernels.kernels import Kernel, Polynomial
+
+_MOST_MOMENTS, _HIGHEST_DEGREE = 2**22, 10
+_CACHED_VALUES, _FEWEST_ROWS = 2**16, 256
+# A row's pair with itself is subtracted from the sums, so it must not dwarf them.
+_MOST_DIAGONAL_PER_ROW = 100
+
+
+class Moments(Expansion):
+    method = "moments"
+
+    def __init__(self, kernel: Polynomial, features: int) -> None:
+        rates, self._offset, degree = kernel.formula(features)
+        self._scale, self._degrees = float(rates[0]), (degree - degree // 2, degree // 2)
+        self._shape = tuple(comb(features + degree, degree) for degree in self._degrees)
+        self.size = prod(self._shape)
+
+    @staticmethod
+    def least_seconds(kernel: Kernel, load: Load) -> float:
+        if type(kernel) is not Polynomial or kernel.degree > _HIGHEST_DEGREE:
+            return inf
+        moments = Moments(kernel, load.features)
+        return moments.seconds(load) if moments.size <= _MOST_MOMENTS else inf
+
+    @staticmethod
+    def coordinates(kernel: Kernel, points: Array) -> Array:
+        return kernel.diagonal(points).clip(max=np.finfo(float).max)[:, None]
+
+    @classmethod
+    def fitted(cls, kernel: Kernel, extent: Extent, load: Load) -> Self | None:
+        assert isinstance(kernel, Polynomial)
+        is_tame = extent.high[0] / (_MOST_DIAGONAL_PER_ROW * load.rows_per_group) <= extent.middle[0]
+        return cls(kernel, load.features) if is_tame else None
+
+    def seconds(self, load: Load) -> float:
+        factors = sum(count * (degree + 1) for count, degree in zip(self._shape, self._degrees, strict=True))
+        per_call = 1e-4 + 3e-9 * self.size + 2e-6 * self._shape[0]
+        return load.rows * (1e-8 + 1e-9 * factors + 4e-11 * self.size) + load.calls * per_call
+
+    def sketch(self, points: Array, weights: Array) -> Array:
+        moments = np.zeros(self._shape)
+        for part, left, right in self._monomials(points):
+            moments += left @ (right * weights[part]).T
+        return moments.ravel()
+
+    def table(self, sketches: Array) -> Array:
+        return np.asarray(sketches @ sketches.T)[None]
+
+    def sums_at(self, points: Array, sketch: Array) -> Array:
+        moments = sketch.reshape(self._shape).T
+        return np.concatenate([(moments @ left * right).sum(axis=0) for _, left, right in self._monomials(points)])[
+            None
+        ]
+
+    def _monomials(self, points: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """For a few rows at a time, those of both degrees, as (monomial, row)."""
+        for part in slices_up_to(slice(0, len(points)), max(_FEWEST_ROWS, _CACHED_VALUES // self._shape[0])):
+            lifted = np.full((points.shape[1] + 1, len(points[part])), self._offset**0.5)
+            np.multiply(points[part].T, self._scale**0.5, out=lifted[1:], dtype=float)
+            left, right = (_evaluated(lifted, degree) for degree in self._degrees)
+            yield part, left, right
+
+
+def _evaluated(variables: Array, degree: int) -> Array:
+    if degree < 2:
+        return variables if degree else np.ones((1, variables.shape[1]))
+    factors, scales = _terms(len(variables), degree)
+    values: Array = variables[factors[0]]
+    for factor in factors[1:]:
+        values *= variables[factor]
+    values *= scales
+    return values
+
+
+@lru_cache(4)
+def _terms(variables: int, degree: int) -> tuple[Array, Array]:
+    """Each monomial's variables, as (factor, monomial), and the root of its multinomial coefficient."""
+    terms = list(combinations_with_replacement(range(variables), degree))
+    orders = [factorial(degree) / prod(map(factorial, Counter(term).values())) for term in terms]
+    return np.array(terms).T, np.sqrt(orders)[:, None]

@@ -1,0 +1,99 @@
+"""Sums a kernel directly over the pairs of each two groups of rows, in one pass."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from distscore.arrays import Array, Box, slices_up_to
+from distscore.engine.plan import Inputs, Known, State, added
+from distscore.gram.groups import Grouped, Grouping
+from distscore.gram.median import settled
+from distscore.gram.pairs import Between, Pairs, Within
+from distscore.kernels.kernels import Kernel
+from distscore.kernels.pairwise import Precision, Spans
+
+_CACHED_SUMS = 2**16
+_FEWEST_POINTS = 1024
+
+
+def add_pairs(table: Array, kernel: Kernel, x: Grouped, y: Grouped, precision: Precision) -> None:
+    """Add each pair's weighted value to table[bandwidth, group in x, group in y]. The rows are in order of group.
+
+    If x is y, each row is paired with the later ones only.
+    """
+    if not (len(x.groups) and len(y.groups)):
+        return
+    columns, _, ends = y.runs()
+    for part in slices_up_to(slice(0, len(x.groups)), max(_FEWEST_POINTS, _CACHED_SUMS // (len(table) * len(ends)))):
+        own, later = x.pick(part), np.arange(part.start, part.stop) + 1
+        spans = Spans(later, np.full(len(later), len(y.groups))) if x is y else None
+        sums = kernel.grouped_sums_at(own.points, y.points, y.weights, ends, spans, precision)
+        sums *= own.weights
+        rows, starts, _ = own.runs()
+        table[:, rows[:, None], columns] += np.add.reduceat(sums, starts, axis=2).swapaxes(1, 2)
+
+
+@dataclass(frozen=True)
+class _Table(Pairs):
+    """Its result is `table`, as (bandwidth, group of x, group of y)."""
+
+    groupings: tuple[Grouping, Grouping] = field(kw_only=True)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(super().needs + self.groupings[0].needs + self.groupings[1].needs))
+
+    @property
+    def memory(self) -> int:
+        rows, columns = (grouping.expected for grouping in self.groupings)
+        return super().memory + 24 * self.kernel.outputs * columns * (rows + _FEWEST_POINTS)
+
+    def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
+        return [read for one, span in zip(self.groupings, self.spans(unit), strict=True) for read in one.reads(span)]
+
+    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+        kernel, (x, y), is_within = settled(self.kernel, known), self.groupings, self.x.name == self.y.name
+        x_parts, y_parts = (slices_up_to(span, self._block_rows) for span in self.spans(unit))
+        table = np.zeros((kernel.outputs, x.count(known), y.count(known)))
+        for x_part in x_parts:
+            own = x.block(inputs, x_part, known).in_order()
+            for y_part in y_parts:
+                if is_within and y_part == x_part:
+                    add_pairs(table, kernel, own, own, self.precision)
+                elif not is_within or y_part.start > x_part.start:
+                    add_pairs(table, kernel, own, y.block(inputs, y_part, known).in_order(), self.precision)
+        return {"table": table}
+
+    def merge(self, earlier: State, later: State) -> State:
+        return added(earlier, later)
+
+
+class _TableBetween(_Table, Between):
+    pass
+
+
+class _TableWithin(_Table, Within):
+    pass
+
+
+def table_stages(groupings: tuple[Grouping, ...], kernel: Kernel, precision: Precision) -> list[Pairs]:
+    """A stage for each two sides, and for each side with itself."""
+    pairs = [(x, y) for number, x in enumerate(groupings) for y in groupings[number:]]
+    return [
+        (_TableWithin if x is y else _TableBetween)(
+            x.samples.pooled, y.samples.pooled, kernel, precision, groupings=(x, y)
+        )
+        for x, y in sorted(pairs, key=lambda pair: pair[0] is pair[1])
+    ]
+
+
+def assembled(groupings: tuple[Grouping, ...], known: Known) -> Array:
+    """The results of `table_stages`, as one symmetric table over the groups of all sides."""
+
+    def block(x: Grouping, y: Grouping) -> Array:
+        name = f"{x.samples.name} with {y.samples.name}"
+        return known[name]["table"] if name in known else np.zeros_like(block(y, x).swapaxes(1, 2))
+
+    table = np.block([[block(x, y) for y in groupings] for x in groupings])
+    return np.asarray(table + table.swapaxes(1, 2))

@@ -1,0 +1,89 @@
+"""Random Fourier features (Rahimi and Recht, 2007): k(x, y) is the mean of cos ω·(x - y) over the kernel's spectrum."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from distscore.arrays import Array, Box, length, slices_up_to
+from distscore.engine.plan import Inputs, Known, Stage, State, unit_seconds
+from distscore.gram.median import median_needed_by, settled
+from distscore.gram.samples import Panels, Samples
+from distscore.kernels.kernels import BandwidthKernel, Gaussian, InverseMultiquadric, Kernel, Laplace, Matern
+
+_MOST_FREQUENCY_VALUES, _CACHED_PHASES = 2**22, 2**17
+_FREQUENCIES_AT_ONCE, _FEWEST_ROWS = 256, 4096
+
+
+def has_spectrum(kernel: Kernel) -> bool:
+    return type(kernel) in (Gaussian, Laplace, Matern, InverseMultiquadric)
+
+
+@dataclass(frozen=True)
+class Features(Stage):
+    """Its result is `sums`, the weighted sum of exp(i ω·x) over the rows, as (bandwidth, frequency)."""
+
+    samples: Samples
+    kernel: Kernel
+    frequencies: int
+    seed: int
+
+    @cached_property
+    def _panels(self) -> Panels:
+        rows = self.samples.size * unit_seconds(self.seconds) / self.seconds
+        return self.samples.panels(min(self.samples.block_rows, max(rows, _FEWEST_ROWS)))
+
+    @property
+    def name(self) -> str:
+        return f"features of {self.samples.name}"
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return self.samples.needs + median_needed_by(self.kernel)
+
+    @property
+    def units(self) -> int:
+        return len(self._panels)
+
+    @property
+    def seconds(self) -> float:
+        return self.samples.size * self.frequencies * (3e-11 * self.samples.features + 3e-9 * self.kernel.outputs)
+
+    @property
+    def memory(self) -> int:
+        return 3 * self.samples.block_rows * self.samples.row_bytes + 16 * _MOST_FREQUENCY_VALUES
+
+    def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
+        return self.samples.reads(self._panels[unit])
+
+    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+        kernel, (points, weights, _) = settled(self.kernel, known), self.samples.block(inputs, self._panels[unit])
+        assert isinstance(kernel, BandwidthKernel)
+        points, sums = points.astype(float, copy=False), np.zeros((kernel.outputs, self.frequencies), complex)
+        for columns, frequencies in self._frequencies():
+            for rows in slices_up_to(slice(0, len(points)), _CACHED_PHASES // length(columns)):
+                products = points[rows] @ frequencies
+                for total, bandwidth in zip(sums, np.atleast_1d(kernel.bandwidth), strict=True):
+                    total[columns] += _sum_of_waves(products * (0.5 / np.pi / bandwidth), weights[rows])
+        return {"sums": sums}
+
+    def _frequencies(self) -> Iterator[tuple[slice, Array]]:
+        """For a bandwidth of 1, as (feature, frequency). Each of these kernels is a mixture of Gaussian ones."""
+        generator, features = np.random.default_rng([self.seed, self.frequencies]), self.samples.features
+        at_once = min(_FREQUENCIES_AT_ONCE, _MOST_FREQUENCY_VALUES // features)
+        for columns in slices_up_to(slice(0, self.frequencies), at_once):
+            frequencies = generator.standard_normal((features, length(columns)))
+            if isinstance(self.kernel, Laplace | Matern):
+                freedom = 2 * self.kernel.nu if isinstance(self.kernel, Matern) else 1
+                frequencies *= np.sqrt(freedom / generator.chisquare(freedom, length(columns)))
+            elif isinstance(self.kernel, InverseMultiquadric):
+                frequencies *= generator.standard_normal(length(columns))
+            yield columns, frequencies
+
+
+def _sum_of_waves(turns: Array, weights: Array) -> Array:
+    """Once whole turns are gone, float32 errs by far less than the sampling does, and its sines are vectorised."""
+    turns -= np.rint(turns)
+    angles = turns.astype(np.float32) * np.float32(2 * np.pi)
+    return np.asarray(weights @ np.cos(angles) + 1j * (weights @ np.sin(angles)))
