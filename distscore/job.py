@@ -2,19 +2,24 @@
 
 import json
 import os
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import xarray as xr
 
 from distscore.data.catalog import Catalog
+from distscore.data.files import Stamps
 from distscore.engine.driver import Work, drive
+from distscore.engine.memory import Projection
 from distscore.engine.output import Output
 from distscore.engine.progress import Progress, progress_on_stderr
+from distscore.engine.results import open_results
 from distscore.engine.workers import Venue
 from distscore.errors import InputError
 from distscore.jobfile import JobLike, load
-from distscore.places import place
+from distscore.places import place, refuse_credentials
+from distscore.profiles.reading import ProfileLike, read_profile
 from distscore.spec import Job
 
 
@@ -24,6 +29,7 @@ def run(
     output: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     scheduler: Any = None,
+    cluster: ProfileLike | None = None,
     workers: int | None = None,
     memory: str | int | None = None,
     progress: bool = False,
@@ -35,27 +41,56 @@ def run(
         output: Replaces the job's `output`.
         overwrite: Replace an existing result. Anything that is not a result is never replaced.
         scheduler: "threads", "processes", "synchronous", an address or a Client; by default the active Client, if any.
+        cluster: In place of `scheduler`, the path of a cluster profile, or a mapping of the same keys.
         workers: How many threads or processes to use on this machine; by default one for each core.
         memory: A limit such as "2GB". Fewer workers are used to stay within it, and a job that cannot is refused.
         progress: Show progress on standard error.
     """
-    spec, venue = with_output(load(job), output), Venue(scheduler, workers, memory)
-    if spec.output is None:
+    spec, venue = specified(job, output), venue_of(scheduler, cluster, workers, memory)
+    destination, work = checked(spec, venue, overwrite=overwrite)
+    lease = destination.claim()
+    with (
+        destination.held(lease, venue.patience),
+        progress_on_stderr() if progress else nullcontext(Progress()) as display,
+    ):
+        drive(work, destination, lease, venue, display)
+    return open_results(destination.location)
+
+
+def specified(job: JobLike, output: str | os.PathLike[str] | None = None, settings: Sequence[str] = ()) -> Job:
+    """The validated job, with the output and the keys that were given beside it."""
+    if isinstance(job, str):
+        refuse_credentials(job)
+    spec = load(job, settings)
+    return spec if output is None else spec.model_copy(update={"output": place(output)})
+
+
+def venue_of(scheduler: Any, cluster: ProfileLike | None, workers: int | None, memory: str | int | None) -> Venue:
+    return Venue(scheduler, workers, memory, None if cluster is None else read_profile(cluster))
+
+
+def checked(job: Job, venue: Venue, *, overwrite: bool) -> tuple[Output, Work]:
+    """Make every check that needs no workers and writes nothing."""
+    if job.output is None:
         raise InputError('The job has no output. Add output = "result.zarr" to it, or give one with -o.')
-    destination = Output(spec.output, overwrite=overwrite)
+    destination = Output(job.output, overwrite=overwrite)
     destination.require_replaceable()
-    work = prepare(spec)
-    with progress_on_stderr() if progress else nullcontext(Progress()) as display:
-        return drive(work, destination, venue, display)
+    if venue.cluster is not None:
+        venue.cluster.require_usable()
+    work = prepare(job)
+    if venue.is_local:
+        venue.local_workers(Projection.of(work.plan))
+    return destination, work
 
 
-def with_output(job: Job, output: str | os.PathLike[str] | None) -> Job:
-    return job if output is None else job.model_copy(update={"output": place(output)})
+class _Sources(Catalog):
+    def files(self) -> list[Stamps]:
+        return [entry.stamps for entry in self._inputs.values()]
 
 
 def prepare(job: Job) -> Work:
     """Open and check the inputs, and plan the work."""
-    catalog = Catalog(job.output)
+    catalog = _Sources(job.output)
     plan = job.computation(catalog).as_job()
     resolved = job.resolved()
     provenance = {"kind": job.kind, "job": json.dumps(resolved), "seed": resolved.get("seed", 0)}

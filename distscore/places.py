@@ -8,7 +8,11 @@ from typing import Any
 from distscore.errors import InputError
 
 # A user name alone is an address on some file systems (abfs://container@account), and a token on these.
-_CREDENTIALS = re.compile(r"(?:https?|s3a?|gc?s)://[^/]*@|://[^/@:]*:(?![0-9]+/)[^@]*@|://[^?]*\?.*=", re.IGNORECASE)
+_USER_NAME = r"(?:https?|s3a?|gc?s|tcp|tls)://[^/]*@"
+_PASSWORD = r"://[^/@:]*:(?![0-9]+/)[^@]*@|(?:s3a?|gc?s)://[^/]*:.*@"
+_CREDENTIALS = re.compile(rf"{_USER_NAME}|{_PASSWORD}|://[^?]*\?.*=", re.IGNORECASE)
+_SECRET_VARIABLE = re.compile("SECRET|TOKEN|PASSWORD|ACCESS_KEY|(ACCOUNT|FSSPEC_.*)_KEY")
+_SHORTEST_SECRET = 8  # shorter values are flags, which would be found in any text
 
 
 def place(given: str | os.PathLike[str], base: Path | None = None) -> str:
@@ -16,13 +20,25 @@ def place(given: str | os.PathLike[str], base: Path | None = None) -> str:
     text = os.fspath(given)
     if not text.strip():
         raise InputError("The path is empty.")
+    refuse_credentials(text)
+    text = re.sub(r"^(file|local)://", "", text)
+    return text.rstrip("/") if is_remote(text) else os.path.abspath((base or Path()) / os.path.expanduser(text))
+
+
+def refuse_credentials(text: str) -> None:
     if _CREDENTIALS.search(text):
         raise InputError(
             "A URL holds a password, token or query, which would reach workers, logs and the result. "
             "Leave it out, and give credentials through the environment or fsspec's configuration."
         )
-    text = re.sub(r"^(file|local)://", "", text)
-    return text.rstrip("/") if is_remote(text) else os.path.abspath((base or Path()) / os.path.expanduser(text))
+
+
+def redacted(text: str) -> str:
+    """A library's message without the credentials that it may quote, from a URL or from the environment."""
+    for name, value in os.environ.items():
+        if len(value) >= _SHORTEST_SECRET and _SECRET_VARIABLE.search(name):
+            text = text.replace(value, "***")
+    return re.sub(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*", r"\1***", re.sub(r"://[^\s@]*:[^\s@]*@", "://***@", text))
 
 
 def is_remote(place: str) -> bool:

@@ -1,6 +1,5 @@
 """`run` and `plan`: the commands that take a job file."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
@@ -9,7 +8,7 @@ from distscore.cli.running import Running, with_options
 
 commands = Typer()
 
-JobFile = Annotated[Path, Argument(metavar="JOB.toml", help="The job file.")]
+JobFile = Annotated[str, Argument(metavar="JOB.toml", help="The job file.")]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a key of the job, such as kernel.bandwidth=2.")
 ]
@@ -19,9 +18,9 @@ Settings = Annotated[
 @with_options(running=Running)
 def run(job: JobFile, running: Running, settings: Settings = None) -> None:
     """Run a job here and wait. Running it again resumes it."""
-    from distscore.jobfile import load
+    from distscore.job import specified
 
-    running.run(load(job, settings or ()))
+    running.run(specified(job, settings=settings or ()))
 
 
 @commands.command()
@@ -29,9 +28,7 @@ def run(job: JobFile, running: Running, settings: Settings = None) -> None:
 def plan(job: JobFile, running: Running, settings: Settings = None) -> None:
     """Check a job, and print its units, memory and work."""
     from distscore.engine.outlook import outlook
-    from distscore.engine.workers import Venue
-    from distscore.job import prepare, with_output
-    from distscore.jobfile import load
+    from distscore.job import prepare, specified, venue_of
 
-    work = prepare(with_output(load(job, settings or ()), running.output))
-    print(outlook(work.plan, Venue(running.scheduler, running.workers, running.memory)))
+    venue = venue_of(running.scheduler, running.cluster, running.workers, running.memory)
+    print(outlook(prepare(specified(job, running.output, settings or ())).plan, venue))

@@ -23,17 +23,27 @@ class Running:
 
     output: Annotated[str | None, Option("--output", "-o", metavar="OUT", help="The result store to write.")] = None
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing result.")] = False
-    scheduler: Annotated[str, Option(metavar="NAME", help="threads, processes, synchronous or an address.")] = "threads"
+    scheduler: Annotated[
+        str | None, Option(metavar="NAME", help="threads, processes, synchronous or an address. [default: threads]")
+    ] = None
+    cluster: Annotated[str | None, Option(metavar="PROFILE.toml", help="Run on the cluster that this describes.")] = (
+        None
+    )
     workers: Annotated[int | None, Option(metavar="N", help="Threads or processes. [default: one a core]")] = None
     memory: Annotated[str | None, Option(metavar="SIZE", help="A memory limit, such as 2GB.")] = None
 
     def run(self, job: "JobLike") -> None:
         """Run the job, and print its headline results."""
+        from distscore.engine.lease import CancelledError, stopping_on_sigterm
         from distscore.job import run
         from distscore.report.select import headline
         from distscore.report.table import written
 
-        result = run(job, **vars(self), progress=True)
+        try:
+            with stopping_on_sigterm():
+                result = run(job, **vars(self), progress=True)
+        except CancelledError:
+            raise KeyboardInterrupt from None  # whose exit status tells a service manager not to start it again
         print(written(result[headline(result)], "table"))
 
 

@@ -1,55 +1,71 @@
-"""Finished units on disk: a file each, written atomically, with a checksum. Nothing here is ever unpickled."""
+"""Finished units in the store. Nothing here is ever unpickled.
+
+A file holds some units of one stage, and is named FINGERPRINT/STAGE.FIRST_UNIT.CHECKSUM. Its first line is JSON,
+[[unit, [array name, ...]], ...], and those arrays follow in NumPy's .npy format.
+"""
 
 import io
+import json
 import logging
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+import re
+from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
 import numpy as np
 import xxhash
+from numpy.lib.format import read_array, write_array
 
+from distscore.engine.folder import Folder
 from distscore.engine.plan import State
-from distscore.engine.rounds import Unit
 
 log = logging.getLogger(__name__)
 
-_CHECKSUM_BYTES = 16
+_NAME = re.compile(r"(?P<prefix>.*)\.(?P<first>\d+)\.[0-9a-f]{32}")
 
 
 class Checkpoints:
-    """The units of one job on one input. The folder is named after both, so no other job can reuse them."""
+    """The units of one job on one input. The fingerprint covers both, so no other job can reuse them."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        folder.mkdir(parents=True, exist_ok=True)
-        self._present = {path.name for path in folder.iterdir()}
+    def __init__(self, work: Folder, fingerprint: str) -> None:
+        self._work, self._fingerprint = work, fingerprint
+        present = filter(None, map(_NAME.fullmatch, work.files(fingerprint)))
+        self._present = sorted(present, key=lambda name: int(name["first"]))
 
-    def load(self, units: Sequence[Unit]) -> Iterator[tuple[Unit, State]]:
-        """Those of the units that were saved and are undamaged."""
-        for unit in units if self._present else ():
-            if (name := _file_name(unit)) not in self._present:
-                continue
-            content = (self.folder / name).read_bytes()
-            checksum, packed = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-            if checksum == self._checksum(name, packed):
-                yield unit, dict(np.load(io.BytesIO(packed), allow_pickle=False))
-            else:
-                log.warning("The checkpoint of %s is damaged, so that unit will run again.", unit)
+    def load(self, stage: str) -> Iterator[tuple[int, State]]:
+        """The units that were saved and are undamaged, roughly in order. One that ran twice may come twice."""
+        names = [name[0] for name in self._present if name["prefix"] == self._prefix(stage)]
+        for name, content in zip(names, self._work.each(self._work.read, names), strict=True):
+            if (states := _unpacked(name, content or b"")) is None:
+                log.warning("A checkpoint of %r is damaged, so its units will run again.", stage)
+                self._work.remove(name)
+            yield from (states or {}).items()
 
-    def save(self, finished: Sequence[tuple[Unit, State]]) -> None:
-        for unit, state in finished:
-            name, packed = _file_name(unit), io.BytesIO()
-            np.savez(packed, allow_pickle=False, **state)
-            # No fsync: a file that a power cut tears fails its checksum, and costs one unit.
-            draft = self.folder / "draft"
-            draft.write_bytes(self._checksum(name, packed.getvalue()) + packed.getvalue())
-            draft.replace(self.folder / name)
+    def save(self, stage: str, states: Mapping[int, State]) -> None:
+        packed = io.BytesIO()
+        packed.write(json.dumps([[unit, list(state)] for unit, state in states.items()]).encode() + b"\n")
+        for state in states.values():
+            for values in state.values():
+                write_array(packed, np.asanyarray(values), allow_pickle=False)
+        content = packed.getvalue()
+        self._work.write(_checksummed(f"{self._prefix(stage)}.{min(states)}", content), content)
 
-    def _checksum(self, name: str, packed: bytes) -> bytes:
-        """Covers the file's place too, so that a checkpoint copied from elsewhere counts as damaged."""
-        return xxhash.xxh3_128_digest(f"{self.folder.name}/{name}".encode() + packed)
+    def _prefix(self, stage: str) -> str:
+        return f"{self._fingerprint}/{quote(stage, safe='')}"
 
 
-def _file_name(unit: Unit) -> str:
-    return f"{quote(unit.stage.name, safe='')}.{unit.number}"
+def _checksummed(stem: str, content: bytes) -> str:
+    """The checksum covers the name too, so that a checkpoint moved from elsewhere counts as damaged."""
+    checksum = xxhash.xxh3_128(stem.encode())
+    checksum.update(content)
+    return f"{stem}.{checksum.hexdigest()}"
+
+
+def _unpacked(name: str, content: bytes) -> dict[int, State] | None:
+    if name != _checksummed(name.rpartition(".")[0], content):
+        return None
+    packed = io.BytesIO(content)
+    try:
+        index = json.loads(packed.readline())
+        return {unit: {key: read_array(packed, allow_pickle=False) for key in keys} for unit, keys in index}
+    except (ValueError, TypeError):
+        return None

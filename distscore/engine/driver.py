@@ -4,10 +4,13 @@ import hashlib
 import json
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, Protocol
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import xarray as xr
 
@@ -15,18 +18,25 @@ import distscore
 from distscore.arrays import Source, is_lazy
 from distscore.blocks import Grid, StoredBlocks, forget_blocks, store_behind
 from distscore.engine import results
+from distscore.engine.attempts import Workers
 from distscore.engine.checkpoints import Checkpoints
+from distscore.engine.lease import Lease
 from distscore.engine.memory import Projection
 from distscore.engine.output import Output
+from distscore.engine.patience import described, may_pass
 from distscore.engine.plan import MOST_UNITS, Plan, State
 from distscore.engine.progress import Progress
 from distscore.engine.rounds import Accept, Unit, carry_out
-from distscore.engine.workers import Venue, Workers
+from distscore.engine.tally import Tally
+from distscore.engine.workers import Venue
 from distscore.errors import DistscoreError, InputError, RunError
 
 log = logging.getLogger(__name__)
 
-_SHARE_OF_TIME_FOR_CHECKING_INPUTS = 0.02
+_SHARE_OF_TIME_FOR_SAVING = 0.02
+# A long job saves less often, so that it makes few files: a crash costs a hundredth of its time, up to half a minute.
+_SHARE_OF_TIME_AT_RISK, _MOST_SECONDS_AT_RISK = 0.01, 30.0
+_MOST_UNSAVED_BYTES = 64 * 2**20
 
 
 class Sources(Protocol):
@@ -34,6 +44,9 @@ class Sources(Protocol):
 
     def identities(self, mapper: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]) -> dict[str, str]:
         """A digest of each input's content. `mapper` is `map` on the workers."""
+
+    def files(self) -> Sequence[Mapping[str, Any]]:
+        """The places of each input's files."""
 
     def require_unchanged(self) -> None:
         """Raise if a file has changed since it was opened."""
@@ -66,92 +79,141 @@ def _self_reading(source: Any) -> Source:
     return source if store is None else StoredBlocks(Grid(source.chunks), store)
 
 
-def drive(work: Work, output: Output, venue: Venue, progress: Progress) -> xr.Dataset:
+def drive(work: Work, output: Output, lease: Lease, venue: Venue, progress: Progress) -> None:
+    """Run what is missing of a job whose output is held, and publish its result."""
     try:
-        with venue.open(Projection.of(work.plan)) as workers, output.claimed():
-            _finish(work, output, workers, progress)
-    except OSError as error:
-        raise RunError(f"The job stopped: {error}. Finished units are kept; run it again to resume.") from error
+        with venue.open(Projection.of(work.plan), lease, work.sources.files()) as workers:
+            lease.note(state="running")
+            _finish(work, output, _Runner(work, lease, workers, progress))
+    except Exception as error:
+        if not (isinstance(error, OSError) or may_pass(error)):
+            raise
+        reason = f"The job stopped with {described(error)}. Finished units are kept; run it again to resume."
+        raise RunError(reason) from None
     finally:
         forget_blocks()
-    return results.open_results(output.location)
 
 
-def _finish(work: Work, output: Output, workers: Workers, progress: Progress) -> None:
-    identities = work.sources.identities(lambda function, items: _mapped(function, items, workers, progress))
-    work.sources.require_unchanged()
+def _finish(work: Work, output: Output, runner: "_Runner") -> None:
+    identities = work.sources.identities(runner.map)
+    runner.require_unchanged()
     fingerprint = work.fingerprint(identities)
     if output.holds(fingerprint):
         log.info("%s already holds the result of this job.", output.location)
+        runner.lease.note(fingerprint=fingerprint)
         output.discard_work(fingerprint)
         return
-    runner = _Runner(workers, output.checkpoints(fingerprint), work.sources, progress)
-    result = carry_out(work.plan, runner.run_units)
+    result = carry_out(work.plan, partial(runner.run_units, Checkpoints(output.work, fingerprint)))
     attributes = {
         **work.provenance,
         "inputs": json.dumps(identities),
         "fingerprint": fingerprint,
+        "units": runner.tally.saved,
         "distscore_version": distscore.__version__,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
     }
-    output.publish(result, attributes)
+    runner.lease.note(step="write the result", fingerprint=fingerprint)
+    output.publish(partial(results.write, result, attributes), runner.lease)
 
 
-def _mapped(function: Callable[[Any], Any], items: Sequence[Any], workers: Workers, progress: Progress) -> list[Any]:
-    outcomes: dict[Any, Any] = {}
+class _Number(NamedTuple):
+    """All of a unit that differs from task to task."""
 
-    def deliver(finished: Sequence[tuple[Any, Any]]) -> None:
-        outcomes.update(finished)
-        progress.advance(len(finished))
+    stage: str
+    unit: int
 
-    progress.begin("identify inputs", len(items), 0)
-    workers.run(function, items, deliver)
-    return [outcomes[item] for item in items]
+    def __str__(self) -> str:
+        return f"unit {self.unit} of {self.stage!r}"
+
+
+def _run_numbered(samples: Mapping[str, Unit], number: _Number) -> State:
+    return samples[number.stage]._replace(number=number.unit).run()
 
 
 class _Runner:
     """Runs the units that have no checkpoint. Only the driver writes, so a task may safely run twice or late."""
 
-    def __init__(self, workers: Workers, checkpoints: Checkpoints, sources: Sources, progress: Progress) -> None:
-        self._workers, self._checkpoints, self._sources, self._progress = workers, checkpoints, sources, progress
-        self._unsaved: list[tuple[Unit, State]] = []
-        self._next_save = 0.0
+    def __init__(self, work: Work, lease: Lease, workers: Workers, progress: Progress) -> None:
+        self.lease, self.tally = lease, Tally(work.plan.stages)
+        self._workers, self._sources, self._progress = workers, work.sources, progress
+        self._unsaved: dict[str, dict[int, State]] = defaultdict(dict)
+        self._unsaved_bytes = 0
+        self._started = self._next_save = time.monotonic()
 
-    def run_units(self, units: Sequence[Unit], accept: Accept) -> None:
-        def deliver(finished: Sequence[tuple[Unit, State]]) -> None:
-            self._unsaved += finished
-            if time.monotonic() >= self._next_save:
-                self._save()
-            for unit, state in finished:
-                accept(unit, state)
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        def deliver(finished: Sequence[tuple[Any, Any]]) -> None:
+            outcomes.update(finished)
             self._progress.advance(len(finished))
+            self.lease.raise_if_interrupted()
+
+        outcomes: dict[Any, Any] = {}
+        if items:
+            self._begin("identify inputs", len(items), 0)
+            self._workers.run(function, items, deliver)
+        return [outcomes[item] for item in items]
+
+    def run_units(self, checkpoints: Checkpoints, units: Sequence[Unit], accept: Accept) -> None:
+        def deliver(finished: Sequence[tuple[_Number, State]]) -> None:
+            for number, state in finished:
+                self._unsaved[number.stage][number.unit] = state
+                self._unsaved_bytes += sum(values.nbytes for values in state.values())
+            self.tally.ran(number.stage for number, _ in finished)
+            if time.monotonic() >= self._next_save or self._unsaved_bytes > _MOST_UNSAVED_BYTES:
+                self._save(checkpoints)
+            for number, state in finished:
+                accept(missing.pop(number), state)
+            self._progress.advance(len(finished))
+            self.lease.raise_if_interrupted()
 
         if not units:
             return
-        missing = self._restore(units, accept)
+        samples = {unit.stage.name: unit for unit in units}
+        missing = {_Number(unit.stage.name, unit.number): unit for unit in units}
+        self._restore(checkpoints, list(samples), missing, accept)
         try:
-            self._workers.run(Unit.run, missing, deliver)
+            self._workers.run(partial(_run_numbered, samples), list(missing), deliver)
         except (DistscoreError, KeyboardInterrupt):
-            self._save()  # which also tells when a changed input is what made a unit fail
+            self.require_unchanged()  # a changed input may be what made a unit fail
+            with suppress(OSError):
+                self._save(checkpoints)
             raise
-        self._save()
+        self._save(checkpoints)
 
-    def _restore(self, units: Sequence[Unit], accept: Accept) -> list[Unit]:
-        """Accept the saved units, and return the others."""
-        restored = set()
-        for unit, state in self._checkpoints.load(units):
-            accept(unit, state)
-            restored.add((unit.stage.name, unit.number))
-        title = ", ".join(dict.fromkeys(unit.stage.name for unit in units))
-        if restored:
-            log.info("Resuming %s: %s of %s units are already done.", title, f"{len(restored):,}", f"{len(units):,}")
-        self._progress.begin(title, len(units), len(restored))
-        return [unit for unit in units if (unit.stage.name, unit.number) not in restored]
+    def require_unchanged(self) -> None:
+        self.lease.work.patience(self._sources.require_unchanged)
 
-    def _save(self) -> None:
+    def _restore(
+        self, checkpoints: Checkpoints, stages: list[str], missing: dict[_Number, Unit], accept: Accept
+    ) -> None:
+        """Accept the saved units, and leave the others."""
+        units, title = len(missing), ", ".join(stages)
+        self.tally.begin(stages)
+        for stage in stages:
+            for number, state in checkpoints.load(stage):
+                if (unit := missing.pop(_Number(stage, number), None)) is not None:
+                    accept(unit, state)
+                    self.tally.restored(stage)
+        if restored := units - len(missing):
+            log.info("Resuming %s: %s of %s units are already done.", title, f"{restored:,}", f"{units:,}")
+        self._begin(title, units, restored)
+        self.tally.start_clock()
+        self.lease.note(**self.tally.figures())
+
+    def _begin(self, title: str, units: int, done: int) -> None:
+        self._progress.begin(title, units, done)
+        self.lease.note(step=title)
+
+    def _save(self, checkpoints: Checkpoints) -> None:
         """A state is saved only once the input is seen to be unchanged after the unit read it."""
         started = time.monotonic()
-        self._sources.require_unchanged()
-        self._next_save = started + (time.monotonic() - started) / _SHARE_OF_TIME_FOR_CHECKING_INPUTS
-        finished, self._unsaved = self._unsaved, []
-        self._checkpoints.save(finished)
+        if self._unsaved:
+            self.require_unchanged()
+            self.lease.require_held()
+            for stage in list(self._unsaved):
+                checkpoints.save(stage, self._unsaved[stage])
+                self.tally.saved += len(self._unsaved.pop(stage))
+            at_risk = min((started - self._started) * _SHARE_OF_TIME_AT_RISK, _MOST_SECONDS_AT_RISK)
+            # After an outage has held up one save, the next is not put off fifty times as long.
+            spacing = min((time.monotonic() - started) / _SHARE_OF_TIME_FOR_SAVING, 10 * _MOST_SECONDS_AT_RISK)
+            self._next_save, self._unsaved_bytes = started + max(at_risk, spacing), 0
+        self.lease.note(**self.tally.figures())

@@ -1,8 +1,12 @@
 """Projects a job's memory, so that one that cannot fit is refused before it starts."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import psutil
 from dask.utils import format_bytes, parse_bytes
 
 from distscore.blocks import StoredBlocks
@@ -10,6 +14,8 @@ from distscore.engine.plan import Plan
 from distscore.errors import InputError
 
 PROCESS_BYTES = 350 * 2**20  # Python, the libraries and the compiler
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @dataclass(frozen=True)
@@ -41,21 +47,29 @@ class Projection:
             f"and the limit is {format_bytes(limit)}. Raise --memory, or store the input in smaller chunks."
         )
 
-    def require_worker_fits(self, limit: int, threads: int, address: str) -> None:
-        if self.worker(threads) > limit:
-            raise InputError(
-                f"This job needs about {format_bytes(self.worker(threads))} of memory on a worker of {threads} "
-                f"threads, and {address} has {format_bytes(limit)}. Give workers more memory or fewer threads."
-            )
+    def fault(self, limit: int | None, own_limit: int | None, threads: int) -> str | None:
+        """What is wrong with a worker's memory, as the end of a sentence about it. `limit` replaces its own."""
+        room = limit or own_limit
+        if not room or self.worker(threads) <= room:
+            return None
+        return (
+            f"has {format_bytes(room)}, and this job needs about {format_bytes(self.worker(threads))} of memory on a "
+            f"worker of {threads} threads. Give workers more memory or fewer threads."
+        )
 
 
 def bytes_available(limit: str | int | None) -> int:
     """The limit in bytes; without one, the memory of this machine or its container."""
     if limit is None:
-        from distributed.system import MEMORY_LIMIT
-
-        return int(MEMORY_LIMIT)
+        return min([int(psutil.virtual_memory().total), *_container_limits()])
     try:
         return int(parse_bytes(limit))
     except (ValueError, OverflowError) as error:
         raise InputError(f"Cannot read the memory limit {limit!r}. Write it like 2GB or 512MiB.") from error
+
+
+def _container_limits() -> Iterator[int]:
+    """`distributed` knows these too, but importing it takes longer than a small job."""
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            yield int(Path(path).read_text())

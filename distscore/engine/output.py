@@ -1,93 +1,190 @@
-"""A job's claim on its output: the lock, the folder of unfinished work beside it, and publishing the result.
+"""A job's output: the result, the unfinished work beside it, and the claim on both.
 
-OUT                        appears in one rename, when it is whole
-OUT.partial/distscore.lock marks the folder as ours; the system frees the lock when its holder dies
-OUT.partial/FINGERPRINT/   the checkpoints of one job on one input
+OUT                            the result, which opens only once it is whole
+OUT.partial/distscore-leases/  marks the folder as ours, and says who is writing it
+OUT.partial/FINGERPRINT/       the checkpoints of one job on one input
 """
 
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import json
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import filelock
-import xarray as xr
-
-from distscore.engine import results
-from distscore.engine.checkpoints import Checkpoints
-from distscore.errors import InputError, RunError
+from distscore.engine.folder import LocalFolder, folder_at
+from distscore.engine.lease import CancelledError, Lease, SupersededError
+from distscore.engine.patience import Patience, described
+from distscore.engine.status import LEASES, Status, cancel_name, latest
+from distscore.errors import DistscoreError, InputError, RunError
 from distscore.places import is_remote
 
-_LOCK = "distscore.lock"
+UNFINISHED_SUFFIX = ".partial"
+ROOT = "zarr.json"  # of a result, without which nothing opens it
+
+_UPLOADING = "uploading.json"  # lists the files at a remote OUT that are ours although it has no root
 
 
 class Output:
-    def __init__(self, location: str, *, overwrite: bool) -> None:
-        if is_remote(location):
-            raise InputError(f"The output must be a local path, not {location}.")
-        self.location, self._overwrite = location, overwrite
-        self._path = Path(location).resolve()
-        self._work = Path(location + results.UNFINISHED_SUFFIX)
+    def __init__(self, location: str, *, overwrite: bool = False) -> None:
+        self.location, self.overwrite = location, overwrite
+        self.result, self.work = folder_at(location), folder_at(location + UNFINISHED_SUFFIX)
+
+    def use(self, patience: Patience) -> None:
+        """A job that is under way waits for a store that fails. Until then, failing at once is more helpful."""
+        self.result.patience = self.work.patience = patience
+
+    def attributes(self) -> dict[str, Any] | None:
+        """Those of the result that is here, if there is one."""
+        with self._reaching():
+            return attributes_in(self.result.read(ROOT))
+
+    def status(self) -> Status:
+        with self._reaching():
+            lease = latest(self.work)
+        if lease is not None and lease.status.is_active:
+            return lease.status
+        result = self.attributes()
+        # A driver may die between publishing its result and clearing its work away.
+        if result is not None and (lease is None or lease.record.fingerprint == result.get("fingerprint")):
+            return Status("done", units_done=result.get("units", 0), units_total=result.get("units", 0))
+        if lease is None:
+            raise InputError(f"No job has been run or submitted with the output {self.location}.")
+        return lease.status
+
+    def queued(self) -> Status | None:
+        """The status, if the driver is said to be waiting in a batch queue."""
+        with self._reaching():
+            lease = latest(self.work)
+        return lease.status if lease is not None and lease.status.state == "queued" else None
+
+    def request_cancel(self) -> None:
+        with self._reaching():
+            if (lease := latest(self.work)) is not None:
+                self.work.write(cancel_name(lease.record.submission), b"")
 
     def holds(self, fingerprint: str) -> bool:
         """Whether this very job has finished here. Raises if something else is here that may not be replaced."""
         existing = self.require_replaceable()
-        if existing is None or self._overwrite:
+        if existing is None or self.overwrite:
             return False
         if existing.get("fingerprint") == fingerprint:
             return True
-        raise InputError(
+        raise self.taken()
+
+    def taken(self) -> InputError:
+        return InputError(
             f"{self.location} holds the result of another job, or of other input. "
             "Choose another output, or replace it with --overwrite (overwrite=True in Python)."
         )
 
     def require_replaceable(self) -> dict[str, Any] | None:
         """The attributes of the result that is here, if any. Raises if anything here is not ours."""
-        existing = results.attributes_of(self.location)
-        if existing is None and _is_occupied(self._path):
-            raise InputError(f"{self.location} exists and is not a distscore result. Choose another output.")
-        if _is_occupied(self._work) and not (self._work / _LOCK).exists():
-            raise InputError(f"{self._work} exists and is not distscore's. Choose another output.")
+        with self._reaching():
+            is_occupied, existing = self.result.is_occupied(), self.attributes()
+            if is_occupied and existing is None and not self._is_half_uploaded():
+                raise InputError(f"{self.location} exists and is not a distscore result. Choose another output.")
+            if not self.work.files(LEASES) and self._holds_foreign_work():
+                raise InputError(f"{self.work.location} exists and is not distscore's. Choose another output.")
         return existing
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def claim(self, submission: str | None = None, keepers: Sequence[int] = ()) -> Lease:
         self.require_replaceable()
-        lock = filelock.FileLock(self._work / _LOCK, blocking=False, preserve_lock_file=True)
+        with self._reaching():
+            try:
+                return Lease.take(self.work, submission, keepers)
+            except (PermissionError, NotADirectoryError, FileNotFoundError) as error:
+                raise InputError(f"Cannot write {self.location}: {error.strerror or error}.") from error
+
+    @contextmanager
+    def held(self, lease: Lease, patience: float = 0.0, *, attended: bool = True) -> Iterator[None]:
+        """Keep the lease while the job runs, and then leave in it how the job ended."""
+        self.use(Patience(patience, lease.complain))
         try:
-            self._work.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except filelock.Timeout:
-            raise RunError(f"Another run is writing {self.location}. Wait for it, or stop it first.") from None
-        except (PermissionError, NotADirectoryError, FileExistsError) as error:
-            raise InputError(f"Cannot write {self.location}: {error.strerror}.") from error
+            with lease.renewed():
+                yield
+        except SupersededError:
+            raise
+        except BaseException as error:
+            self.use(Patience())
+            # Someone who watched a job stop before it did any work has no use for a record of that.
+            if not (attended and isinstance(error, InputError | KeyboardInterrupt) and self._cleared_if_idle(lease)):
+                lease.end(**_ending(error))
+            raise
+        if lease.is_handed_over:
+            lease.end()
+        elif not self._cleared_if_idle(lease):
+            lease.end(state="done")
+
+    def publish(self, write: Callable[[Path], None], lease: Lease) -> None:
+        """Put in place the result that `write` makes in a local folder, and discard all checkpoints."""
+        drafts = self.work.path if isinstance(self.work, LocalFolder) else None
+        with tempfile.TemporaryDirectory(prefix="draft-", dir=drafts) as scratch:
+            draft = Path(scratch, "result")
+            write(draft)
+            lease.require_held(surely=True)
+            has_result = self.require_replaceable() is not None
+            if is_remote(self.location):
+                self._upload(LocalFolder(str(draft)))
+            else:
+                target = Path(self.location).resolve()
+                if has_result:
+                    target.rename(draft.with_name("replaced"))
+                draft.rename(target)
+        self.discard_work()
+
+    def discard_work(self, fingerprint: str = "") -> None:
+        self.work.remove_all([name for name in self.work.files(fingerprint) if not name.startswith(LEASES)])
+
+    def _upload(self, draft: LocalFolder) -> None:
+        """An object store cannot rename, so the root goes first from the old result and comes last to the new."""
+        old, new = self.result.files(), [name for name in draft.files() if name != ROOT]
+        self.work.write(_UPLOADING, json.dumps([*old, *new]).encode())
+        self.result.remove(ROOT)
+        self.result.remove_all(old)
+        for names in (new, [ROOT]):
+            list(self.result.each(lambda name: self.result.write(name, (draft.path / name).read_bytes()), names))
+
+    def _is_half_uploaded(self) -> bool:
+        ours = self.work.read(_UPLOADING)
+        return ours is not None and set(self.result.files()) <= set(json.loads(ours))
+
+    def _holds_foreign_work(self) -> bool:
+        """Ours is never without a lease, except for an instant in which it has no file at all."""
+        names = self.work.files()
+        is_a_file = isinstance(self.work, LocalFolder) and self.work.path.is_file()
+        return is_a_file or (bool(names) and not any(name.startswith(LEASES) for name in names))
+
+    def _cleared_if_idle(self, lease: Lease) -> bool:
+        """Remove the work folder if it holds only leases. Ours goes last, so that nobody takes over meanwhile."""
+        with suppress(OSError, SupersededError):
+            lease.require_held(surely=True)
+            names = self.work.files()
+            if all(name.startswith(LEASES) for name in names):
+                for name in sorted(names, key=lambda name: (name.rpartition("/")[2].isdecimal(), name)):
+                    self.work.remove(name)
+                self.work.prune()
+                return True
+        return False
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
         try:
             yield
-        finally:
-            self._remove_work_if_empty()
-            lock.release()
-
-    def checkpoints(self, fingerprint: str) -> Checkpoints:
-        return Checkpoints(self._work / fingerprint)
-
-    def publish(self, result: xr.Dataset, attributes: Mapping[str, Any]) -> None:
-        draft, replaced = self._work / "result", self._work / "replaced"
-        results.write(result, attributes, draft)
-        if self.require_replaceable() is not None:
-            shutil.rmtree(replaced, ignore_errors=True)
-            self._path.rename(replaced)
-        draft.rename(self._path)
-        self.discard_work("*")
-
-    def discard_work(self, fingerprint: str) -> None:
-        for folder in [*self._work.glob(fingerprint), self._work / "replaced"]:
-            shutil.rmtree(folder, ignore_errors=True)  # spares the lock, which is a file
-
-    def _remove_work_if_empty(self) -> None:
-        if all(path.is_dir() or path.name == _LOCK for path in self._work.rglob("*")):
-            shutil.rmtree(self._work, ignore_errors=True)
+        except OSError as error:
+            kind = InputError if isinstance(error, PermissionError) else RunError
+            raise kind(f"Cannot use the output {self.location}: {error.strerror or error}.") from error
 
 
-def _is_occupied(path: Path) -> bool:
-    return any(path.iterdir()) if path.is_dir() else path.exists()
+def attributes_in(root: bytes | None) -> dict[str, Any] | None:
+    """The attributes in a store's root, if it is the root of a result."""
+    with suppress(ValueError, TypeError, KeyError):
+        attributes = dict(json.loads(root or b"")["attributes"])
+        return attributes if "distscore_format" in attributes else None
+    return None
+
+
+def _ending(error: BaseException) -> dict[str, Any]:
+    if isinstance(error, CancelledError | KeyboardInterrupt):
+        return {"state": "cancelled"}
+    return {"state": "failed", "error": str(error) if isinstance(error, DistscoreError) else described(error)}

@@ -1,22 +1,26 @@
 """Result stores: plain Zarr that xarray opens without distscore."""
 
+import json
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
-import zarr
+import xxhash
+from zarr.buffer import default_buffer_prototype
 from zarr.codecs import Crc32cCodec, ZstdCodec
+from zarr.storage import MemoryStore
 
-from distscore.errors import InputError
+from distscore.engine.folder import Folder, LocalFolder
+from distscore.engine.output import ROOT, Output, attributes_in
+from distscore.errors import InputError, RunError
 from distscore.places import place
 
 FORMAT = 1
-UNFINISHED_SUFFIX = ".partial"
 
+_CHECKSUMS = "checksums"  # an attribute: JSON that maps each chunk's file to its XXH3 digest
 _CHUNK_VALUES = 2**19
 _LOADED_BYTES = 64 * 2**20
 
@@ -32,12 +36,21 @@ def write(result: xr.Dataset, attributes: Mapping[str, Any], folder: Path) -> No
         # Format 3 has yet to specify consolidated metadata, but xarray warns every reader of a store without it.
         warnings.filterwarnings("ignore", "Consolidated metadata")
         fresh.to_zarr(folder, mode="w", zarr_format=3, consolidated=True, write_empty_chunks=True)
+    _record_checksums(LocalFolder(str(folder)))
     for path in [*folder.rglob("*"), folder]:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _record_checksums(store: LocalFolder) -> None:
+    chunks = [name for name in store.files() if not name.endswith(ROOT)]
+    checksums = {name: xxhash.xxh3_64_hexdigest((store.path / name).read_bytes()) for name in chunks}
+    root = json.loads((store.path / ROOT).read_bytes())
+    root["attributes"][_CHECKSUMS] = json.dumps(checksums)
+    store.write(ROOT, json.dumps(root, indent=2).encode())
 
 
 def _fresh(variable: xr.Variable) -> xr.Variable:
@@ -52,30 +65,76 @@ def _fresh(variable: xr.Variable) -> xr.Variable:
     return xr.Variable(variable.dims, text_as_objects, variable.attrs, encoding)
 
 
-def attributes_of(location: str) -> dict[str, Any] | None:
-    """The attributes of the result store at this place, or None if there is no such store."""
-    try:
-        attributes = dict(zarr.open_group(location, mode="r", zarr_format=3).attrs)
-    except (OSError, ValueError, TypeError, KeyError):
-        return None
-    return attributes if "distscore_format" in attributes else None
-
-
 def open_results(path: str | os.PathLike[str]) -> xr.Dataset:
-    """Open the result of a finished job. A small one is read at once, and a large one as it is used."""
-    location = place(path)
-    attributes = attributes_of(location)
-    if attributes is None:
-        if os.path.exists(location + UNFINISHED_SUFFIX):
-            raise InputError(f"The job for {location} has not finished. If it has stopped, run it again to resume.")
-        raise InputError(f"There is no distscore result at {location}.")
-    if attributes["distscore_format"] != FORMAT:
-        raise InputError(f"{location} has format {attributes['distscore_format']}. Upgrade distscore to open it.")
+    """Open the result of a finished job. A small one is read at once, and a large one as it is used.
+
+    A chunk that is missing, damaged or from another result raises an error when it is read.
+    """
+    output = Output(place(path))
     try:
-        for name, array in zarr.open_group(location, mode="r").arrays():
-            if np.prod(array.shape) and array.nchunks_initialized < array.nchunks:
-                raise ValueError(f"chunks of {name!r} are missing")
-        result: xr.Dataset = xr.open_zarr(location, chunks=None)
-        return result.load() if result.nbytes <= _LOADED_BYTES else result
-    except (ValueError, RuntimeError) as error:
-        raise InputError(f"The result at {location} is damaged ({error}). Run its job with --overwrite.") from error
+        files = _VerifiedFiles(output.result, _root_of(output))
+        store = MemoryStore(files, read_only=True)  # type: ignore[arg-type]
+        result: xr.Dataset = xr.open_zarr(store, chunks=None, consolidated=True, zarr_format=3)
+        del result.attrs[_CHECKSUMS]
+        if result.nbytes <= _LOADED_BYTES:
+            return result.load()
+        files.require_all_present()
+    except InputError:
+        raise
+    except OSError as error:
+        raise RunError(f"Cannot read the result at {output.location}: {error.strerror or error}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(output.location, "its metadata is not as it was written") from error
+    return result
+
+
+def _root_of(output: Output) -> bytes:
+    root = output.result.read(ROOT)
+    attributes = attributes_in(root)
+    if root is None or attributes is None:
+        if output.work.is_occupied():
+            raise InputError(
+                f"The job for {output.location} has not finished. If it has stopped, run it again to resume."
+            )
+        raise InputError(f"There is no distscore result at {output.location}.")
+    if attributes["distscore_format"] != FORMAT:
+        raise InputError(
+            f"{output.location} has format {attributes['distscore_format']}. Upgrade distscore to open it."
+        )
+    return root
+
+
+def _damaged(location: str, how: str) -> InputError:
+    return InputError(f"The result at {location} is damaged: {how}. Run its job with --overwrite.")
+
+
+class _VerifiedFiles(Mapping[str, Any]):
+    """The files of a result as it was when opened. Zarr itself would read a missing chunk as the fill value."""
+
+    def __init__(self, folder: Folder, root: bytes) -> None:
+        self._folder, self._root = folder, root
+        self._checksums: dict[str, str] = json.loads(json.loads(root)["attributes"][_CHECKSUMS])
+
+    def __getitem__(self, name: str) -> Any:
+        return default_buffer_prototype().buffer.from_bytes(self._root if name == ROOT else self._chunk(name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([ROOT, *self._checksums])
+
+    def __len__(self) -> int:
+        return 1 + len(self._checksums)
+
+    def require_all_present(self) -> None:
+        present = self._folder.files()  # none, where the store cannot be listed
+        if present and (missing := self._checksums.keys() - present):
+            raise _damaged(self._folder.location, f"the chunk {min(missing)} is missing")
+
+    def _chunk(self, name: str) -> bytes:
+        if name.endswith(ROOT):
+            raise KeyError(name)
+        content = self._folder.read(name) if name in self._checksums else None
+        if content is None:
+            raise _damaged(self._folder.location, f"the chunk {name} is missing")
+        if xxhash.xxh3_64_hexdigest(content) != self._checksums[name]:
+            raise _damaged(self._folder.location, f"the chunk {name} has changed since the result was written")
+        return content

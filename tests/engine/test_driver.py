@@ -6,6 +6,7 @@ import pytest
 import zarr
 
 import distscore as ds
+from distscore.engine import driver
 from distscore.engine.output import Output
 from distscore.engine.rounds import Unit
 from tests.contract import Watch, assert_same_bits
@@ -35,10 +36,11 @@ def test_processes_give_the_same_bits(job, expected):
     assert_same_bits(ds.run(job, scheduler="processes"), expected)
 
 
-def test_only_damaged_units_run_again(job, expected, watch):
+def test_only_damaged_units_run_again(job, expected, watch, monkeypatch):
+    monkeypatch.setattr(driver, "_MOST_UNSAVED_BYTES", 0)  # a file for each unit
     before = watch.interrupt(job, after=8)
     flipped, cut, swapped, source = checkpoints(job)[:4]
-    flipped.write_bytes(flipped.read_bytes()[:-200] + b"\1" + flipped.read_bytes()[-199:])
+    flipped.write_bytes(flipped.read_bytes()[:-2] + b"\1" + flipped.read_bytes()[-1:])
     cut.write_bytes(b"")
     shutil.copy(source, swapped)
     assert_same_bits(ds.run(job), expected)
@@ -89,6 +91,7 @@ def test_a_full_disk_keeps_finished_units(job, expected, monkeypatch):
         return write(path, content)
 
     with monkeypatch.context() as patch:
+        patch.setattr(driver, "_MOST_UNSAVED_BYTES", 0)
         patch.setattr(Path, "write_bytes", filling)
         with pytest.raises(ds.RunError, match="No space left"):
             ds.run(job)
@@ -127,7 +130,8 @@ def test_the_output_may_not_lie_in_an_input(job):
 
 
 def test_a_second_run_on_one_output_is_refused(job):
-    with Output(job["output"], overwrite=False).claimed(), pytest.raises(ds.RunError, match="Another run"):
+    Output(job["output"]).claim()
+    with pytest.raises(ds.RunError, match="Another run"):
         ds.run(job)
 
 

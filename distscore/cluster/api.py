@@ -1,0 +1,125 @@
+"""`submit`, `status` and `cancel`. The last two import little, so that they answer quickly."""
+
+import json
+import os
+import socket
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from distscore.engine.lease import LONGEST_BEAT, SHORTEST_BEAT
+from distscore.engine.output import Output
+from distscore.engine.patience import USUAL_SECONDS, Patience
+from distscore.engine.status import Status
+from distscore.errors import InputError
+from distscore.places import place
+from distscore.profiles import slurm
+
+if TYPE_CHECKING:
+    from distscore.jobfile import JobLike
+    from distscore.profiles.reading import ProfileLike
+    from distscore.spec import Job
+
+_SECONDS_TO_STOP = 30.0
+
+
+def submit(
+    job: "JobLike",
+    *,
+    output: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    scheduler: Any = None,
+    cluster: "ProfileLike | None" = None,
+    workers: int | None = None,
+    memory: str | int | None = None,
+) -> Status:
+    """Check a job, start or resume it in a driver that outlives this process, and return at once.
+
+    The arguments are those of `run`. With a batch queue's profile the driver is a job in the queue, and otherwise
+    it is a process on this machine.
+    """
+    from distscore.cluster.ticket import Ticket, start_driver
+    from distscore.job import checked, specified, venue_of
+    from distscore.profiles.profile import Profile, private_folder
+
+    spec, venue = specified(job, output), venue_of(scheduler, cluster, workers, memory)
+    destination, work = checked(spec, venue, overwrite=overwrite)
+    _require_no_other_result(destination, spec)
+    if _has_left_the_queue(destination):
+        destination.request_cancel()
+    lease = destination.claim()
+    with destination.held(lease):
+        ticket = Ticket.of(lease.record.submission, spec.resolved(), venue, overwrite=overwrite)
+        folder = private_folder(venue.cluster.folder if isinstance(venue.cluster, Profile) else None, "driver")
+        lease.note(log=str(folder), units_total=sum(stage.units for stage in work.plan.stages))
+        lease.renew()
+        start_driver(ticket.write(folder), venue, lease)
+    return destination.status()
+
+
+def status(output: str | os.PathLike[str], *, wait: bool = False, timeout: float | None = None) -> Status:
+    """How the job that writes an output stands, from any machine that can read it.
+
+    Args:
+        output: The job's output.
+        wait: Return only once the job is done, has failed, was cancelled or is lost.
+        timeout: With `wait`, return after this many seconds, however the job stands.
+    """
+    destination = Output(place(output))
+    return _awaited(destination, float("inf") if timeout is None else timeout) if wait else _status(destination)
+
+
+def cancel(output: str | os.PathLike[str], *, timeout: float = _SECONDS_TO_STOP) -> Status:
+    """Stop the job that writes an output, and keep its finished units. Waits up to `timeout` seconds for it to stop."""
+    destination = Output(place(output))
+    if destination.status().state != "done":
+        destination.request_cancel()
+    return _awaited(destination, timeout)
+
+
+def _require_no_other_result(destination: Output, job: "Job") -> None:
+    """Only the driver can tell whether the input is the same, since that takes reading all of it."""
+    from distscore.jobfile import load
+
+    if destination.overwrite or (existing := destination.attributes()) is None:
+        return
+    try:
+        is_same = load(json.loads(existing["job"])).settings() == job.settings()
+    except (InputError, KeyError):
+        is_same = False
+    if not is_same:
+        raise destination.taken()
+
+
+def _status(destination: Output) -> Status:
+    found = destination.status()
+    if found.state == "queued" and _has_left_the_queue(destination):
+        return replace(found, state="lost", error="The driver's job left the queue without starting the driver.")
+    return found
+
+
+def _has_left_the_queue(destination: Output) -> bool:
+    """Only the machine that queued the driver is sure to ask the right queue."""
+    queued = destination.queued()
+    if queued is None or queued.host != socket.gethostname():
+        return False
+    manager, _, job = str(queued.batch_job).partition(" ")
+    return manager == "slurm" and job.isdecimal() and bool(slurm.ended([job])) and destination.queued() == queued
+
+
+def _awaited(destination: Output, seconds: float) -> Status:
+    started, found = time.monotonic(), _status(destination)
+    destination.use(Patience(min(seconds, USUAL_SECONDS)))
+    # A driver that has only fallen silent gets time for one more beat: this machine may just have woken from sleep.
+    doubts = 2
+    while (left := started + seconds - time.monotonic()) > 0:
+        pause = min(LONGEST_BEAT, max(SHORTEST_BEAT / 2, (time.monotonic() - started) / 30))
+        if found.is_active:
+            doubts = 2
+        elif found.state == "lost" and found.is_silent and doubts:
+            doubts, pause = doubts - 1, LONGEST_BEAT
+        else:
+            break
+        time.sleep(min(pause, left))
+        found = _status(destination)
+    return found

@@ -1,0 +1,170 @@
+"""Runs tasks on a distributed cluster, through the deaths of its workers and its scheduler."""
+
+import pickle
+import pkgutil
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from typing import Any, Generic, TypeAlias
+
+from distributed import KilledWorker, as_completed
+
+from distscore.engine.attempts import Attempt, Deliver, Item, Outcome, Workers, call_packed, hand_over, packed
+from distscore.engine.inspection import Inspected, Requirements, version_fault
+from distscore.engine.lease import Lease
+from distscore.engine.link import TICK_SECONDS, Access, DisconnectedError, Link
+from distscore.engine.patience import described
+from distscore.engine.status import lease_name
+from distscore.errors import InputError, RunError
+
+MemoryFault: TypeAlias = Callable[[int | None, int], str | None]  # from a worker's memory limit and threads
+
+_QUEUED_PER_THREAD, _FEWEST_QUEUED = 4, 32
+_INSPECTION_SECONDS = 20
+_LARGEST_INLINE_BYTES = 100_000
+
+
+@contextmanager
+def joined(
+    access: Access, lease: Lease, patience: float, inputs: Iterable[Mapping[str, Any]], memory_fault: MemoryFault
+) -> Iterator[Workers]:
+    """A cluster that has workers, all of which can run the job."""
+    requirements = Requirements.of(inputs, f"{lease.work.location}/{lease_name(lease.number)}", patience)
+    with closing(Link(access, lease, patience)) as link:
+        link.connect()
+        cluster = _Cluster(link, lease, requirements)
+        cluster.despite_disconnection(partial(cluster.require_sound_workers, memory_fault))
+        yield cluster
+
+
+class _Cluster(Workers):
+    def __init__(self, link: Link, lease: Lease, requirements: Requirements) -> None:
+        self.link, self.lease, self._requirements = link, lease, requirements
+
+    def run(self, function: Callable[[Item], Outcome], items: Sequence[Item], deliver: Deliver[Item, Outcome]) -> None:
+        shared = packed(Inspected(Attempt(function, self._requirements.patience), self._requirements))
+        self.link.on_tick = partial(deliver, [])
+        self.despite_disconnection(_Window(self, shared, items, deliver).drain)
+
+    def despite_disconnection(self, action: Callable[[], None]) -> None:
+        while True:
+            try:
+                return action()
+            except DisconnectedError:
+                self.lease.complain(f"Lost the scheduler at {self.link.address}. The job goes on when it is back.")
+                self.link.reconnect()
+
+    def require_sound_workers(self, memory_fault: MemoryFault) -> None:
+        self.link.await_workers()
+        workers = self.link.ask(partial(self.link.client.scheduler.identity, n_workers=-1))["workers"]
+        faults = {address: memory_fault(about["memory_limit"], about["nthreads"]) for address, about in workers.items()}
+        _raise_for(faults, InputError)
+        self.inspect()
+
+    def inspect(self) -> None:
+        """Workers that are slow to answer are let off, since each also inspects itself before its first task."""
+        with suppress(TimeoutError):
+            # A function of the standard library, since a worker may lack ours.
+            versions = self._on_every_worker(pkgutil.resolve_name, "distscore:__version__")
+            _raise_for({worker: version_fault(found, self._requirements.version) for worker, found in versions.items()})
+            faults = self._on_every_worker(self._requirements.fault)
+            _raise_for({worker: fault for worker, fault in faults.items() if isinstance(fault, str)})
+
+    def _on_every_worker(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        request = partial(self.link.client.run, function, *arguments, on_error="return")
+        answers = self.link.ask(request, _INSPECTION_SECONDS)
+        return {worker: answer for worker, answer in answers.items() if not isinstance(answer, OSError)}
+
+
+def _raise_for(faults: Mapping[str, str | None], kind: type[Exception] = RunError) -> None:
+    if unsound := sorted(worker for worker, fault in faults.items() if fault):
+        others = f" Also unfit: {len(unsound) - 1:,} of the other {len(faults) - 1:,}." if len(unsound) > 1 else ""
+        raise kind(f"The worker {unsound[0]} {faults[unsound[0]]}{others}")
+
+
+class _Window(Generic[Item, Outcome]):
+    """Keeps a few tasks for each thread on the scheduler, so that its memory does not grow with the job."""
+
+    def __init__(
+        self, cluster: _Cluster, shared: bytes, items: Sequence[Item], deliver: Deliver[Item, Outcome]
+    ) -> None:
+        self._cluster, self._link, self._shared, self._deliver = cluster, cluster.link, shared, deliver
+        self._waiting = deque(items)
+        self._running: dict[Any, Item] = {}
+        # Dask gives up on every task that was on four dying workers. Only running them alone shows which is to blame.
+        self._suspects: deque[Item] = deque()
+        self._on_trial: Item | None = None
+
+    def drain(self) -> None:
+        client = self._link.client
+        shared: Any = self._shared
+        if len(shared) > _LARGEST_INLINE_BYTES:  # then each worker fetches it once
+            shared = client.submit(bytes, shared, key=f"shared-{uuid.uuid4().hex}")
+        completed = as_completed(loop=client.loop)
+        try:
+            while self._waiting or self._running or self._suspects:
+                self._link.tick()
+                if items := self._next_items():
+                    futures = self._submitted(shared, items)
+                    self._running.update(zip(futures, items, strict=True))
+                    completed.update(futures)
+                with completed.thread_condition:
+                    completed.thread_condition.wait_for(completed.has_ready, TICK_SECONDS)
+                self._collect(completed.next_batch(block=False))
+        finally:
+            self._waiting.extendleft(reversed(self._running.values()))
+            self._on_trial = None
+            while self._running:
+                self._running.popitem()[0].release()
+
+    def _next_items(self) -> list[Item]:
+        if self._running and (self._suspects or self._on_trial is not None):
+            return []
+        self._on_trial = self._suspects.popleft() if self._suspects else None
+        if self._on_trial is not None:
+            return [self._on_trial]
+        window = max(_FEWEST_QUEUED, _QUEUED_PER_THREAD * sum(self._link.threads.values()))
+        if (room := window - len(self._running)) < window // _QUEUED_PER_THREAD:
+            return []  # each submission has a cost of its own
+        return [self._waiting.popleft() for _ in range(min(room, len(self._waiting)))]
+
+    def _submitted(self, shared: Any, items: list[Item]) -> list[Any]:
+        # Keys that rise, since the scheduler starts the tasks of one submission in the order of their keys.
+        batch = uuid.uuid4().hex
+        keys = [f"unit-{batch}-{number:06}" for number in reversed(range(len(items)))]
+        try:
+            return list(
+                self._link.client.map(call_packed, [shared] * len(items), list(map(pickle.dumps, items)), key=keys)
+            )
+        except Exception as error:
+            self._waiting.extendleft(reversed(items))
+            if self._link.client.status == "running":
+                raise
+            raise DisconnectedError from error
+
+    def _collect(self, futures: list[Any]) -> None:
+        if not futures:
+            return
+        outcomes = self._link.ask(partial(self._link.client.gather, {f.key: f for f in futures}, errors="skip"))
+        done = [future for future in futures if outcomes.get(future.key) is not None]
+        hand_over([(self._running.pop(future), pickle.loads(outcomes[future.key])) for future in done], self._deliver)
+        for future in futures:
+            if future in self._running:
+                self._account_for(future)
+
+    def _account_for(self, failed: Any) -> None:
+        if failed.status != "error":
+            raise DisconnectedError
+        error, item = self._link.ask(failed.exception), self._running.pop(failed)
+        if not isinstance(error, KilledWorker):
+            self._cluster.inspect()
+            raise RunError(f"The cluster failed at {item}, with {described(error)}. Finished units are kept.")
+        if item is self._on_trial:
+            raise RunError(
+                f"The job failed at {item}: every worker that ran it died, the last being {error.last_worker.address}. "
+                "They may lack the memory or the wall time for it. Finished units are kept."
+            )
+        self._cluster.lease.complain(f"Several workers died while they held {item}, so it will run alone.")
+        self._suspects.append(item)

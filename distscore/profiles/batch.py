@@ -1,0 +1,122 @@
+"""Batch queues, through dask-jobqueue. The scheduler lives in the driver's process, and workers are jobs."""
+
+import asyncio
+import logging
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import dask.config
+from pydantic import PositiveInt, model_validator
+
+from distscore.engine.link import Access
+from distscore.engine.patience import described
+from distscore.errors import InputError, RunError
+from distscore.profiles import slurm
+from distscore.profiles.profile import PRIVATE_HTTP, WORKER_SILENCE, Duration, Profile, from_extra, private_folder
+from distscore.profiles.staffing import Staffing
+
+QUEUES = {
+    "slurm": "SLURM",
+    "pbs": "PBS",
+    "lsf": "LSF",
+    "sge": "SGE",
+    "oar": "OAR",
+    "moab": "Moab",
+    "htcondor": "HTCondor",
+}
+
+_OURS = ("security", "protocol", "scheduler_options", "shared_temp_directory", "worker_command", "n_workers")
+_OF_WORKERS_ALONE = (
+    "processes",
+    "job_cpu",
+    "job_mem",
+    "resource_spec",
+    "ncpus",
+    "mem",
+    "worker_extra_args",
+    "interface",
+)
+_WALL_TIME = re.compile(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)")
+
+
+class BatchProfile(Profile):
+    patience: Duration = "24h"  # a busy queue may take that long to start a worker
+    jobs: PositiveInt = 1
+    worker: dict[str, Any]  # the arguments of dask-jobqueue's cluster
+    driver: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it) those that differ for the driver's job
+    host: str | None = None  # where the scheduler listens
+
+    @model_validator(mode="after")
+    def _leaves_security_to_us(self) -> Self:
+        if taken := [key for key in _OURS if key in self.worker or key in self.driver]:
+            raise InputError(f"A profile cannot set {taken[0]}: distscore does, to keep the cluster private.")
+        return self
+
+    def require_usable(self) -> None:
+        from_extra("cryptography")
+        self._job(self.worker)
+        program = shlex.split(self._job(self._driver_options).submit_command)[0]
+        self.driver_seconds()
+        if shutil.which(program) is None:
+            raise InputError(f"There is no {program} here. Run this on a machine that can submit to {self.manager}.")
+
+    @contextmanager
+    def open(self) -> Iterator[Access]:
+        folder = private_folder(self.folder, "workers")
+        listening = {"dashboard": False, "dashboard_address": PRIVATE_HTTP} | ({"host": self.host} if self.host else {})
+        options = {"job_name": "distscore-worker", "log_directory": str(folder), "processes": self.worker.get("cores")}
+        options |= self.worker | {
+            "security": True,
+            "shared_temp_directory": str(folder),
+            "scheduler_options": listening,
+        }
+        extra = self.worker.get("worker_extra_args", [])
+        options["worker_extra_args"] = [*extra, "--no-dashboard", "--dashboard-address", PRIVATE_HTTP]
+        with dask.config.set({"distributed.scheduler.worker-ttl": WORKER_SILENCE}):
+            cluster = self._cluster_class(**{"silence_logs": logging.CRITICAL, **options})
+        with cluster:
+            ended = slurm.ended if self.manager == "slurm" else lambda _: set()
+            staffing = Staffing(cluster, self.jobs, Path(str(options["log_directory"])), ended)
+            yield Access(cluster.scheduler_address, cluster.security, staffing)
+        shutil.rmtree(folder, ignore_errors=True)  # after a failure the logs stay
+
+    def submit_driver(self, module: str, argument: str) -> str:
+        """Queue `python -m MODULE ARGUMENT`, after which come a worker's options. Returns the job's name."""
+        options = {**self._driver_options, "worker_command": module, "scheduler": shlex.quote(argument)}
+        job = self._job({"log_directory": str(Path(argument).parent), **options})
+        try:
+            asyncio.run(job.start())
+        except (RuntimeError, OSError, ValueError) as error:
+            raise RunError(f"The queue refused the driver's job: {described(error)}") from None
+        return f"{self.manager} {job.job_id}"
+
+    def driver_seconds(self) -> int | None:
+        """The wall time of the driver's job."""
+        given = self._driver_options.get("walltime") or dask.config.get(f"jobqueue.{self.manager}.walltime", None)
+        if given is None:
+            return None
+        if not (match := _WALL_TIME.fullmatch(f"{given}:00" if self.manager == "lsf" else str(given))):
+            form = "HH:MM" if self.manager == "lsf" else "HH:MM:SS"
+            raise InputError(f'Cannot read the wall time {given!r}. Write it as "{form}".')
+        return sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86_400, 3600, 60, 1), strict=True))
+
+    @property
+    def _driver_options(self) -> dict[str, Any]:
+        shared = {key: value for key, value in self.worker.items() if key not in _OF_WORKERS_ALONE}
+        return shared | {"job_name": "distscore-driver", "cores": 1, "memory": "4GB"} | self.driver
+
+    @property
+    def _cluster_class(self) -> Any:
+        return getattr(from_extra("dask_jobqueue"), f"{QUEUES[self.manager]}Cluster")
+
+    def _job(self, options: dict[str, Any]) -> Any:
+        kind = self._cluster_class.job_cls
+        try:
+            return kind(**{"scheduler": "", "name": "driver", **options})
+        except (TypeError, ValueError, OSError) as error:
+            raise InputError(f"dask-jobqueue does not accept this profile: {described(error)}.") from None

@@ -1,0 +1,43 @@
+"""Several worker processes on the driver's machine."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+import dask.config
+from pydantic import PositiveInt
+
+from distscore.engine.link import Access
+from distscore.engine.memory import bytes_available
+from distscore.profiles.profile import PRIVATE_HTTP, WORKER_SILENCE, Profile, Size, from_extra
+from distscore.threads import cores
+
+
+class LocalProfile(Profile):
+    manager: Literal["local"]
+    workers: PositiveInt | None = None
+    threads: PositiveInt = 1
+    memory: Size | None = None
+
+    def require_usable(self) -> None:
+        from_extra("cryptography")
+
+    @contextmanager
+    def open(self) -> Iterator[Access]:
+        from distributed import LocalCluster
+
+        workers = self.workers or max(1, cores() // self.threads)
+        with dask.config.set({"distributed.scheduler.worker-ttl": WORKER_SILENCE}):
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=self.threads,
+                memory_limit=self.memory or bytes_available(None) // workers,
+                host="127.0.0.1",
+                security=True,  # other users of this machine can reach loopback
+                dashboard_address=PRIVATE_HTTP,
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+            )
+        with cluster:
+            yield Access(cluster.scheduler_address, cluster.security)

@@ -1,0 +1,77 @@
+"""What every cluster profile has."""
+
+import os
+import tempfile
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated
+
+from dask.utils import parse_timedelta
+from pydantic import AfterValidator
+
+from distscore.engine.link import Access
+from distscore.engine.memory import bytes_available
+from distscore.engine.patience import USUAL_SECONDS
+from distscore.errors import InputError
+from distscore.spec import Place, Spec
+
+# Schedulers and workers serve their logs over plain HTTP, even with TLS and with the dashboard off.
+PRIVATE_HTTP = "127.0.0.1:0"
+# Dask waits five minutes before it gives a silent worker's tasks to others. Ours never hold the GIL for long.
+WORKER_SILENCE = "60s"
+
+
+def _duration(given: str | float) -> str | float:
+    try:
+        is_valid = 0 < parse_timedelta(given) < float("inf")
+    except (ValueError, KeyError, IndexError):
+        is_valid = False
+    if not is_valid:
+        raise InputError(f'Cannot read the duration {given!r}. Write it like "90s", "10 minutes" or "2h".')
+    return given
+
+
+def _size(given: str) -> str:
+    bytes_available(given)
+    return given
+
+
+Duration = Annotated[str | float, AfterValidator(_duration)]
+Size = Annotated[str, AfterValidator(_size)]
+
+
+class Profile(Spec, ABC):
+    manager: str
+    patience: Duration = USUAL_SECONDS
+    folder: Place | None = None
+
+    @property
+    def patience_seconds(self) -> float:
+        return float(parse_timedelta(self.patience))
+
+    def require_usable(self) -> None:
+        """Raise if something that can be checked from here would stop the cluster from starting."""
+
+    @abstractmethod
+    def open(self) -> AbstractContextManager[Access]: ...
+
+
+def private_folder(parent: str | None, purpose: str) -> Path:
+    """A new folder, which only this user can read, for logs and keys. Batch nodes usually share the home folder."""
+    base = Path(parent or Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "distscore"))
+    try:
+        base.mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=f"{purpose}-", dir=base))
+    except OSError as error:
+        remedy = "Set XDG_STATE_HOME, or the profile's key folder, to a place that you can write."
+        raise InputError(f"Cannot write logs in {base}: {error.strerror}. {remedy}") from error
+
+
+def from_extra(module: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(f'Clusters need {module}. Install it with pip install "distscore[cluster]".') from error
