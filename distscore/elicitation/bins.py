@@ -1,11 +1,13 @@
 """Equal bins between two limits, and the kernel whose sample score is their quadratic score."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.arrays import Array, Data
+from distscore.elicitation import checks
+from distscore.errors import InputError
 from distscore.kernels.custom import Delta
 from distscore.kernels.pairwise import Precision, Spans
 
@@ -18,6 +20,18 @@ class Bins(Delta):
     low: tuple[float, ...]
     high: tuple[float, ...]
     bounded: ClassVar[bool] = False  # not by 1
+
+    @classmethod
+    def of(cls, bins: Data, limits: Data, features: int) -> Self:
+        counts, ends = checks.whole("The number of bins", bins), checks.finite("The limits", limits)
+        if counts.shape not in ((), (features,)) or ends.shape not in ((2,), (features, 2)):
+            raise InputError(f"Give one number of bins and one pair of limits, or one for each of {features} features.")
+        counts, (low, high) = np.broadcast_to(counts, features), np.broadcast_to(ends, (features, 2)).T
+        if (low >= high).any():
+            raise InputError(f"The limits must be (low, high), with low below high, not {limits!r}.")
+        if np.log2(counts).sum() > 62 or abs(np.log10((high - low) / counts).sum()) > 100:
+            raise InputError("There are over 2⁶² bins, or their volume is beyond 1e±100. Use fewer bins or features.")
+        return cls(tuple(counts.tolist()), tuple(low.tolist()), tuple(high.tolist()))
 
     @property
     def volume(self) -> float:

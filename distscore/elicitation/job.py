@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import NonNegativeFloat
 
 from distscore.data.catalog import Catalog
+from distscore.elicitation.entries import Entries
 from distscore.elicitation.score import score_reports
 from distscore.engine.layout import Computation
 from distscore.gram.arguments import USUAL_SET_DIMS
@@ -25,4 +26,6 @@ class SampleScoreJob(GramJob):
     def computation(self, catalog: Catalog) -> Computation:
         set_dim = USUAL_SET_DIMS if self.report.forecaster_dim is None else self.report.forecaster_dim
         reports = self.report.open("report", catalog, self.nan_policy, set_dim)
-        return score_reports(reports, self.outcomes.open("outcomes", catalog, self.nan_policy), self.summing, self.fee)
+        return score_reports(
+            Entries.of_array(reports), self.outcomes.open("outcomes", catalog, self.nan_policy), self.summing, self.fee
+        )

@@ -53,6 +53,8 @@ class PaperJob(SweepJob):
 
     def _field(self, text: str, *dims: str, is_detail: bool = True, **attrs: str) -> Field:
         rule = {"kernel": f"Gaussian(bandwidth={self.bandwidth})", "estimator": "empirical", "precision": "float64"}
+        if not {"truth", "mixture"} & set(dims):
+            rule["pooling"] = "none"  # a mean of medians, shares or p-values would mislead
         return Field((*self._grid.dims, *dims), {"long_name": text, **rule, **attrs}, is_detail=is_detail)
 
     def _median(self, name: str, text: str, *dims: str, is_detail: bool, **attrs: str) -> dict[str, Field]:

@@ -50,10 +50,7 @@ class Scoring:
     def seconds(self, features: int) -> float:
         """For one report."""
         points, pairs = self.sizes[-1] + self.outcomes, self.pairs_per_sample * sum(self.sizes)
-        kernel = sum(
-            self._lattice_seconds(features, bandwidth) if self._suits_lattice(features, bandwidth) else self._direct_seconds
-            for bandwidth in self.bandwidths
-        )  # fmt: skip
+        kernel = sum(min(self._lattice_seconds(features, width), self._direct_seconds) for width in self.bandwidths)
         binning = len(self.bins) * (4e-9 * features * points + 2e-9 * self._tallies(features))
         return 1e-4 + kernel + binning + 4e-9 * features * points + 5e-10 * pairs * (4 + len(self.bandwidths))
 
@@ -63,13 +60,14 @@ class Scoring:
         return int(8 * (values + 3 * self._tallies(features) + 8 * nodes))
 
     def _suits_lattice(self, features: int, bandwidth: float) -> bool:
-        fits = self.method == "auto" and self._nodes(features, bandwidth) < _MOST_NODES
-        return fits and self._lattice_seconds(features, bandwidth) < self._direct_seconds
+        return self._lattice_seconds(features, bandwidth) < self._direct_seconds
 
     def _nodes(self, features: int, bandwidth: float) -> float:
         return float(lattice.nodes_along(_USUAL_EXTENT, bandwidth) ** features)
 
     def _lattice_seconds(self, features: int, bandwidth: float) -> float:
+        if self.method == "direct" or self._nodes(features, bandwidth) > _MOST_NODES:
+            return np.inf
         spreading = (self.sizes[-1] + self.outcomes) * (15 + 0.04 * lattice.WIDTH**features)
         return 1e-9 * (spreading + self._nodes(features, bandwidth) * (2 + 0.3 * len(self.sizes)))
 

@@ -1,0 +1,123 @@
+"""A prediction market over a finite grid of outcomes, whose cost function is dual to the kernel score."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from distscore.arrays import Array, Data
+from distscore.elicitation import checks
+from distscore.elicitation.entries import Entries, Reading
+from distscore.elicitation.forms import DRAWS, rows_of
+from distscore.elicitation.simplex import Quadratic
+from distscore.errors import InputError
+from distscore.gram.arguments import Side, matched
+from distscore.kernels.custom import Delta
+from distscore.kernels.kernels import Kernel
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+MOST_OUTCOMES = 4096
+
+
+class CostMarket:
+    """Sells shares that pay 1 if their outcome happens. To take the shares sold from q to q' costs C(q') - C(q).
+
+    C(q) is the most of q · p - ½ liquidity · pᵀKp over the probability vectors p on the grid, where K is the kernel's
+    matrix. The p that attains it is the market's `prices`.
+
+    Args:
+        grid: The outcomes, as a sample set without repeats.
+        liquidity: The larger it is, the less a trade moves the prices, and the more the maker can lose.
+        opening: The first prices, as a weight for each outcome. By default they are equal.
+    """
+
+    def __init__(self, grid: Data, *, kernel: Kernel, liquidity: float = 1.0, opening: Data = None) -> None:
+        checks.require_one_rule(kernel)
+        self._reading = Reading(kernel, None, "raise", DRAWS, 0)
+        self._grid = self._reading.report("grid", grid)
+        if self._grid.samples.rows > MOST_OUTCOMES:
+            raise InputError(f"The grid has {self._grid.samples.rows:,} outcomes. The limit is {MOST_OUTCOMES:,}.")
+        self._points = rows_of(self._grid).astype(float)
+        if len(np.unique(self._points, axis=0)) < len(self._points):
+            raise InputError("The grid holds an outcome more than once. Remove the repeats.")
+        kernel.diagonal(self._points)  # which checks a custom kernel
+        gram = checks.finite("The kernel", kernel(self._points, self._points))
+        self._quadratic = Quadratic(checks.liquidity(liquidity) * gram)
+        self._gram = self._quadratic.matrix
+        opening = np.ones(len(self._points)) if opening is None else opening
+        self._prices = self._probabilities("The opening prices", opening)
+        self._opening = self._sold = self._gram @ self._prices
+        self._opening_cost = self._cost = float(self._sold @ self._prices / 2)
+        self._holdings: dict[Hashable, Array] = {}
+        self._paid: dict[Hashable, float] = {}
+        self._is_settled = False
+
+    @property
+    def prices(self) -> Array:
+        """The implied distribution: the price of a very small number of each outcome's shares."""
+        return self._prices.copy()
+
+    @property
+    def worst_case_loss(self) -> float:
+        """The most that the maker can lose, whatever the trades and the outcome."""
+        return float((self._gram.diagonal() / 2 - self._opening).max() + self._opening_cost)
+
+    def shares_for(self, belief: Data) -> Array:
+        """The best trade for a belief, given as a weight for each outcome. It moves the prices to that belief."""
+        return np.asarray(self._gram @ self._probabilities("The belief", belief) - self._sold)
+
+    def on_grid(self, report: Data, *, draws: int = 10 * DRAWS, seed: int = 0) -> Array:
+        """A report in any form as a belief: the share of its samples that lie nearest to each outcome."""
+        return self._shares_nearest(Reading(self._reading.kernel, None, "raise", draws, seed).report("report", report))
+
+    def quote(self, shares: Data) -> float:
+        """What a number of shares of each outcome would cost now. Negative numbers sell."""
+        return self._quadratic.conjugate(self._sold + self._by_outcome("The shares", shares))[0] - self._cost
+
+    def trade(self, trader: Hashable, shares: Data) -> float:
+        """Buy the shares for the trader, and return their cost."""
+        self._require_open()
+        bought, held = self._by_outcome("The shares", shares), self._holdings.get(trader, 0)
+        cost, self._prices = self._quadratic.conjugate(self._sold + bought)
+        charge, self._cost, self._sold = cost - self._cost, cost, self._sold + bought
+        self._holdings[trader], self._paid[trader] = held + bought, self._paid.get(trader, 0) + charge
+        return charge
+
+    def settle(self, outcome: Data) -> "xr.Dataset":
+        """Close the market at the grid's nearest outcome. Gives each trader's `paid`, `payout` and `profit`."""
+        import xarray as xr
+
+        self._require_open()
+        happened = self._shares_nearest(self._reading.outcomes(outcome, Entries.of_array(self._grid)))
+        self._is_settled = True
+        paid, payout = np.array([*self._paid.values()]), np.array([held @ happened for held in self._holdings.values()])
+        columns = {"paid": paid, "payout": payout, "profit": payout - paid}
+        table = {name: ("trader", values) for name, values in columns.items()}
+        traders = np.fromiter(self._paid, object, len(self._paid))
+        return xr.Dataset({**table, "maker_loss": columns["profit"].sum()}, {"trader": traders})
+
+    def _shares_nearest(self, given: Side) -> Array:
+        from scipy.spatial import KDTree
+
+        distances, nearest = KDTree(self._points).query(rows_of(matched(self._grid, given)))
+        if isinstance(self._reading.kernel, Delta) and distances.any():
+            raise InputError(f"The category in {given.samples.row_at(int(distances.argmax()))} is not on the grid.")
+        return np.bincount(nearest, minlength=len(self._points)) / len(nearest)
+
+    def _by_outcome(self, name: str, given: Data) -> Array:
+        values = checks.checked(name, given, lambda values: np.abs(values) < 1e100, "below 1e100 in magnitude")
+        if values.shape != (len(self._points),):
+            raise InputError(f"{name} must be {len(self._points):,} numbers, one an outcome, not {values.shape}.")
+        return values
+
+    def _probabilities(self, name: str, given: Data) -> Array:
+        weights = checks.not_negative(name, self._by_outcome(name, given))
+        if not weights.any():
+            raise InputError(f"{name} must have a weight above zero for some outcome.")
+        return np.asarray(weights / weights.sum())
+
+    def _require_open(self) -> None:
+        if self._is_settled:
+            raise InputError("This market has been settled. Open a new one.")

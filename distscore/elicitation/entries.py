@@ -1,0 +1,129 @@
+"""Several forecasters' reports, of any sizes and forms, and the outcomes that they are scored on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from distscore.arrays import Array, Data, is_labelled
+from distscore.elicitation.forms import as_samples, coded, rows_of, shaped_like
+from distscore.elicitation.joined import joined
+from distscore.engine.layout import Computation, Layout
+from distscore.engine.plan import State
+from distscore.errors import InputError
+from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, matched, side
+from distscore.kernels.kernels import Kernel
+
+FORECASTER = "forecaster"
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Reports, in batches of like size: padding all of them to the longest could cost far more than scoring them."""
+
+    batches: Sequence[Side]
+    sizes: Mapping[str, int]  # of the dimensions that tell reports apart
+    coords: Mapping[str, Any]
+    is_labelled: bool
+    order: Array | None = None  # where each report lies among the batches' reports
+
+    @classmethod
+    def of_array(cls, reports: Side) -> "Entries":
+        return cls([reports], reports.set_sizes, reports.set_coords, reports.is_xarray)
+
+    @classmethod
+    def of_rows(cls, like: Side, reports: Sequence[Array], coords: Mapping[str, Any]) -> "Entries":
+        """Each report is (row, feature), with the features of `like` and no NaN."""
+        classes = np.array([(len(rows) - 1).bit_length() for rows in reports])
+        batches = []
+        for size_class in np.unique(classes):
+            members = [reports[at] for at in np.flatnonzero(classes == size_class)]
+            padded = np.full((len(members), max(map(len, members)), like.samples.features), np.nan)
+            for target, rows in zip(padded, members, strict=True):
+                target[: len(rows)] = rows
+            name = f"reports of up to {padded.shape[1]:,} samples"
+            data = shaped_like(like, padded, FORECASTER)
+            batches.append(side(name, data, sample_dim=1, set_dim=0, nan_policy="omit"))
+        return cls(batches, {FORECASTER: len(reports)}, coords, True, classes.argsort(kind="stable").argsort())
+
+    def scored(self, score: Callable[[Side], Computation]) -> Computation:
+        """`score` gives the computation for one batch, whose fields have the reports on their last axis or none."""
+        parts = {batch.samples.name: score(batch) for batch in self.batches}
+        first = next(iter(parts.values()))
+        if self.order is None:
+            return first
+        own, fields = next(iter(self.batches[0].set_sizes)), dict(first.layout.fields)
+        by_report = [name for name, field in fields.items() if own in field.dims]
+        fields |= {name: replace(fields[name], dims=(*fields[name].dims[:-1], FORECASTER)) for name in by_report}
+        fields.pop("omitted_samples", None)  # it would count the padding
+        plan = joined({name: part.plan.then(part.layout.shaped) for name, part in parts.items()})
+        layout = Layout(fields, {**first.layout.sizes, **self.sizes}, {**first.layout.coords, **self.coords})
+        return Computation(plan.then(partial(_in_order, by_report, self.order)), layout)
+
+    @property
+    def dim(self) -> str:
+        """The one dimension of the reports, which a mechanism needs."""
+        if len(self.sizes) != 1:
+            raise InputError(
+                f"A mechanism needs its reports along one dimension, not {len(self.sizes)}. Name it with "
+                "forecaster_dim, or give a report for each forecaster."
+            )
+        return next(iter(self.sizes))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the Python functions read their arguments."""
+
+    kernel: Kernel
+    sample_dim: Dims
+    nan_policy: NanPolicy
+    draws: int
+    seed: int
+
+    def report(self, name: str, data: Data, weights: Data = None, set_dim: Dims = None) -> Side:
+        samples = as_samples(data, self.kernel, self.draws, self.seed)
+        sample_dim = self.sample_dim if hasattr(data, "__len__") else None  # what is drawn has its samples first
+        return side(name, samples, weights=weights, sample_dim=sample_dim, set_dim=set_dim, nan_policy=self.nan_policy)
+
+    def entries(self, reports: Data, forecaster_dim: Dims, weights: Data = None) -> Entries:
+        """From one array, or a mapping of names to reports."""
+        if not isinstance(reports, Mapping) or is_labelled(reports):
+            set_dim = USUAL_SET_DIMS if forecaster_dim is None else forecaster_dim
+            return Entries.of_array(self.report("report", reports, weights, set_dim))
+        if weights is not None:
+            raise InputError("Weights need the reports in one array, not in a mapping.")
+        if not reports:
+            raise InputError("There are no reports.")
+        sides = [self.report(f"the report of {name!r}", report) for name, report in reports.items()]
+        like = next((one for one in sides if one.array is not None), sides[0])
+        names = np.fromiter(reports, object, len(reports))
+        return Entries.of_rows(like, [rows_of(matched(like, one)) for one in sides], {FORECASTER: names})
+
+    def participants(self, reports: Data, forecaster_dim: Dims) -> Entries:
+        """As `entries`, but a list holds a report for each forecaster, and so does an unlabelled first axis."""
+        if isinstance(reports, list | tuple):
+            reports = dict(enumerate(reports))
+        return self.entries(reports, 0 if forecaster_dim is None and not is_labelled(reports) else forecaster_dim)
+
+    def outcomes(self, outcomes: Data, entries: Entries, weights: Data = None) -> Side:
+        outcomes, samples = coded(outcomes, self.kernel), entries.batches[0].samples
+        is_one = _has_shape(outcomes, [samples.shape[axis] for axis in samples.feature_axes])
+        sample_dim = () if is_one else self.sample_dim
+        return side("outcomes", outcomes, weights=weights, sample_dim=sample_dim, nan_policy=self.nan_policy)
+
+
+def _has_shape(outcomes: Data, features: list[int]) -> bool:
+    """Whether the outcomes have no dimension besides the features."""
+    if hasattr(outcomes, "data_vars"):
+        return False
+    try:
+        return sorted(np.shape(outcomes)) == sorted(features)
+    except ValueError:  # ragged, which `side` explains
+        return False
+
+
+def _in_order(by_report: list[str], order: Array, parts: list[State]) -> State:
+    return parts[0] | {name: np.concatenate([part[name] for part in parts], -1)[..., order] for name in by_report}

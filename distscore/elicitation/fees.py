@@ -1,0 +1,154 @@
+"""Fees that keep reports small: the paper's bounds, and tighter figures from a pilot sample.
+
+The *gap* of a report is the expected score that it loses against the belief that it was drawn from, which is half
+their squared MMD. No report can gain more than the gap, so a fee above it makes one more sample a loss.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from distscore.arrays import Array, Data, slices_up_to
+from distscore.elicitation import checks
+from distscore.elicitation.entries import Reading
+from distscore.elicitation.forms import rows_of
+from distscore.errors import InputError
+from distscore.gram.arguments import Dims
+from distscore.kernels.kernels import Kernel
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+PILOT_ROWS = 2000
+_MOST_REPLICATIONS = 10**6
+_LARGEST_SIZE = 2**53
+
+
+def gap_probability(size: Data, gap: Data, *, kernel: Kernel) -> Data:
+    """A bound, 2 exp(-m ε / 2κ), on the chance that m independent samples lose more than ε, whatever the belief.
+
+    This is Theorem 1 with the factor 2 that it lacks, and so also Corollary 1: the bound on the chance that the best
+    report of the same size gains more than ε. κ is the range of the kernel, which is 1 for those built in.
+    """
+    exponent = checks.whole("The size", size) * checks.not_negative("The gap", gap) / (2 * _range(kernel))
+    return np.minimum(1, 2 * np.exp(-exponent))
+
+
+def gap_bound(size: Data, *, kernel: Kernel, failure: Data = 0.05) -> Data:
+    """The gap, (2κ / m) log(2 / δ), that m samples exceed with a probability of at most `failure`."""
+    return _size_times_gap(kernel, failure) / checks.whole("The size", size)
+
+
+def size_for_gap(gap: Data, *, kernel: Kernel, failure: Data = 0.05) -> Data:
+    """The fewest samples for which `gap_bound` is within the gap."""
+    return _size_for("The gap", gap, _size_times_gap(kernel, failure))
+
+
+def fee_for_size(size: Data, *, kernel: Kernel, failure: Data = 0.05) -> Data:
+    """Theorem 2: the fee per sample at which, but for a chance of `failure`, no report above this size pays."""
+    return gap_bound(size, kernel=kernel, failure=failure)
+
+
+def size_for_fee(fee: Data, *, kernel: Kernel, failure: Data = 0.05) -> Data:
+    """Theorem 2: the size above which, but for a chance of `failure`, no report pays at this fee."""
+    return _size_for("The fee", fee, _size_times_gap(kernel, failure))
+
+
+def calibrate_fee(
+    pilot: Data,
+    size: Data,
+    *,
+    kernel: Kernel,
+    failure: float = 0.05,
+    replications: int = 1000,
+    sample_dim: Dims = None,
+    seed: int = 0,
+) -> "xr.Dataset":
+    """Fees for each report size, from the gaps of reports that are drawn from a pilot sample. Any kernel will do.
+
+    `deterring_fee` is the gap that only the share `failure` of reports exceed: the measured `fee_for_size`.
+    `optimal_fee` is far lower: at it, this size has the best expected score, since the `expected_gap` falls as 1 / m.
+
+    Args:
+        pilot: Samples like those that forecasters will report, or any form that `draw` takes.
+    """
+    import xarray as xr
+
+    sizes = checks.whole("The size", size)
+    if sizes.ndim > 1:
+        raise InputError(f"The size must be a number or a list, not an array of shape {sizes.shape}.")
+    gaps = _Gaps(pilot, kernel, failure, replications, sample_dim, seed)
+    fees = {
+        "deterring_fee": np.reshape([gaps.quantile(one) for one in sizes.flat], sizes.shape),
+        "optimal_fee": gaps.of_one_sample / sizes / sizes,
+        "expected_gap": gaps.of_one_sample / sizes,
+    }
+    dims = ("size",) * sizes.ndim
+    return xr.Dataset({name: (dims, values) for name, values in fees.items()}, {"size": sizes})
+
+
+def calibrate_size(
+    pilot: Data,
+    fee: float,
+    *,
+    kernel: Kernel,
+    failure: float = 0.05,
+    replications: int = 1000,
+    sample_dim: Dims = None,
+    seed: int = 0,
+) -> "xr.Dataset":
+    """The reverse of `calibrate_fee`: the `deterred_size` and the `optimal_size` at a fee."""
+    import xarray as xr
+
+    gaps = _Gaps(pilot, kernel, failure, replications, sample_dim, seed)
+    size = typical = _size_for("The fee", checks.fee(fee), gaps.of_one_sample)
+    for _ in range(2):  # size times gap hardly depends on the size
+        size = _size_for("The fee", fee, size * gaps.quantile(size))
+    optimal = np.ceil((typical + 0.25) ** 0.5 - 0.5)  # the least m whose next sample gains no more than the fee
+    return xr.Dataset({"deterred_size": size, "optimal_size": optimal.astype(np.int64)}, {"fee": fee})
+
+
+class _Gaps:
+    """The gaps of reports that resample a pilot, scaled up for the pilot's own sampling error."""
+
+    def __init__(
+        self, pilot: Data, kernel: Kernel, failure: float, replications: int, sample_dim: Dims, seed: int
+    ) -> None:
+        checks.require_one_rule(kernel)
+        self._level, self._seed = 1 - checks.single("failure", _probability(failure)), seed
+        self._replications = checks.count("The number of replications", replications, _MOST_REPLICATIONS)
+        rows = rows_of(Reading(kernel, sample_dim, "raise", PILOT_ROWS, seed).report("pilot", pilot))
+        if len(rows) < 2:
+            raise InputError("The pilot has only one sample. It needs at least two, and better some hundreds.")
+        rows = rows[checks.generator(seed).choice(len(rows), min(len(rows), PILOT_ROWS), replace=False)]
+        self._gram = kernel(rows, rows) * (len(rows) / (len(rows) - 1) / 2)
+        self.of_one_sample = float(self._gram.diagonal().mean() - self._gram.mean())
+
+    def quantile(self, size: int) -> float:
+        rng, rows, gaps = checks.generator(self._seed), len(self._gram), []
+        for batch in slices_up_to(slice(0, self._replications), 500):
+            errors = rng.multinomial(size, np.full(rows, 1 / rows), batch.stop - batch.start) / size - 1 / rows
+            gaps.append(np.vecdot(errors @ self._gram, errors))
+        return float(np.quantile(np.concatenate(gaps), self._level))
+
+
+def _range(kernel: Kernel) -> float:
+    """The bounds hold for kernels without negative values, and adding a constant to a kernel changes no gap."""
+    low, high = checks.required_bounds(kernel, "This bound")
+    return high - min(low, 0)
+
+
+def _probability(failure: Data) -> Array:
+    return checks.checked("failure", failure, lambda p: (p > 0) & (p < 1), "a probability above 0 and below 1")
+
+
+def _size_times_gap(kernel: Kernel, failure: Data) -> Data:
+    return 2 * _range(kernel) * np.log(2 / _probability(failure))
+
+
+def _size_for(name: str, gap: Data, size_times_gap: Data) -> Data:
+    gaps = checks.positive(name, gap)
+    if np.any(size_times_gap > gaps * _LARGEST_SIZE):
+        raise InputError(f"{name} is so small that it bounds no report below {_LARGEST_SIZE:,} samples.")
+    # The factor keeps rounding from adding a sample.
+    return np.maximum(1, np.ceil(size_times_gap / gaps * (1 - 1e-15))).astype(np.int64)

@@ -1,0 +1,78 @@
+"""Compresses a large sample into the few points that represent it best."""
+
+import numpy as np
+
+from distscore.arrays import Array, Data, slices_up_to
+from distscore.elicitation import checks
+from distscore.elicitation.entries import Reading
+from distscore.elicitation.forms import as_given, rows_of, shaped_like
+from distscore.gram.arguments import Dims, NanPolicy
+from distscore.kernels.kernels import Kernel
+from distscore.threads import on_all_cores, one_blas_thread
+
+MOST_POINTS = 20_000
+_FEWEST_CANDIDATES = 4096
+_CANDIDATES_PER_POINT = 8
+_EXCHANGE_PASSES = 3
+
+
+def best_report(
+    belief: Data,
+    size: int,
+    *,
+    kernel: Kernel,
+    sample_dim: Dims = None,
+    nan_policy: NanPolicy = "raise",
+    draws: int = 100_000,
+    seed: int = 0,
+) -> Data:
+    """The rows of a large sample that have nearly the least MMD to it, and so nearly the best expected score.
+
+    Points are added one by one, each the best given the others (greedy kernel herding), and then exchanged for better
+    ones. A row may be picked more than once. The result is (sample, feature...), with the belief's feature labels.
+
+    Args:
+        belief: Samples or MCMC draws, which must fit in memory, or any form that `draw` takes.
+        draws: How many samples stand for a belief that is not samples already.
+        seed: For those draws, and for the candidates: at least 4,096 rows, and eight for each point of the report.
+    """
+    checks.require_one_rule(kernel)
+    size = checks.count("The size of the report", size, MOST_POINTS)
+    given = Reading(kernel, sample_dim, nan_policy, draws, seed).report("belief", belief)
+    rows = rows_of(given)
+    wanted = min(len(rows), max(_FEWEST_CANDIDATES, _CANDIDATES_PER_POINT * size))
+    candidates = checks.generator(seed).choice(len(rows), wanted, replace=False)
+    points = rows[candidates]
+    with one_blas_thread():
+        chosen = candidates[_chosen(kernel, points, _mean_embedding(kernel, points, rows), size)]
+    return shaped_like(given, as_given(belief, rows[chosen]))
+
+
+def _mean_embedding(kernel: Kernel, points: Array, rows: Array) -> Array:
+    def sums(span: slice) -> Array:
+        return np.asarray(kernel.sums_at(points, rows[span], np.ones(span.stop - span.start))[0])
+
+    spans = slices_up_to(slice(0, len(rows)), np.clip(len(rows) // 8, 1024, 2**16))
+    return np.asarray(sum((on_all_cores if len(spans) > 1 else map)(sums, spans)) / len(rows))
+
+
+def _chosen(kernel: Kernel, candidates: Array, embedding: Array, size: int) -> Array:
+    """As the last of m points, a candidate adds (crowding - m · embedding) / m² to half the squared MMD."""
+
+    def column(candidate: int) -> Array:
+        return np.asarray(kernel.matrix(candidates[candidate, None], candidates)[0, 0])
+
+    chosen, crowding = np.empty(size, np.intp), kernel.diagonal(candidates) / 2
+    for slot in range(size):
+        chosen[slot] = (crowding - (slot + 1) * embedding).argmin()
+        crowding += column(chosen[slot])
+    crowding -= size * embedding
+    for _ in range(_EXCHANGE_PASSES):
+        before = chosen.copy()
+        for slot in range(size):
+            without = crowding - column(chosen[slot])
+            if (best := without.argmin()) != chosen[slot]:
+                chosen[slot], crowding = best, without + column(int(best))
+        if np.array_equal(before, chosen):
+            break
+    return chosen

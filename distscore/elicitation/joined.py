@@ -1,0 +1,69 @@
+"""Runs several plans as one."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from distscore.arrays import Box
+from distscore.engine.plan import Inputs, Known, Plan, Stage, State
+
+
+def joined(plans: Mapping[str, Plan[State]]) -> Plan[list[State]]:
+    """The plans' results, in order. Inputs of the same name must be the same; the keys tell the stages apart."""
+    inputs = {name: source for plan in plans.values() for name, source in plan.inputs.items()}
+    stages = [_Prefixed(stage, f"{name}: ") for name, plan in plans.items() for stage in plan.stages]
+    finish = partial(_finish, {f"{name}: ": plan.finish for name, plan in plans.items()})
+    return Plan(inputs, stages, finish, sum(plan.result_memory for plan in plans.values()))
+
+
+@dataclass(frozen=True)
+class _Prefixed(Stage):
+    stage: Stage
+    prefix: str
+
+    @property
+    def revision(self) -> int:  # type: ignore[override]
+        return self.stage.revision
+
+    @property
+    def name(self) -> str:
+        return self.prefix + self.stage.name
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return tuple(self.prefix + name for name in self.stage.needs)
+
+    @property
+    def units(self) -> int:
+        return self.stage.units
+
+    @property
+    def seconds(self) -> float:
+        return self.stage.seconds
+
+    @property
+    def memory(self) -> int:
+        return self.stage.memory
+
+    def wanted(self, known: Known) -> bool:
+        return self.stage.wanted(_own(self.prefix, known))
+
+    def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
+        return self.stage.reads(unit)
+
+    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+        return self.stage.run(unit, inputs, _own(self.prefix, known))
+
+    def merge(self, earlier: State, later: State) -> State:
+        return self.stage.merge(earlier, later)
+
+    def conclude(self, merged: State, known: Known) -> State:
+        return self.stage.conclude(merged, _own(self.prefix, known))
+
+
+def _own(prefix: str, known: Known) -> Known:
+    return {name.removeprefix(prefix): state for name, state in known.items() if name.startswith(prefix)}
+
+
+def _finish(finishes: Mapping[str, Callable[[Known], State]], known: Known) -> list[State]:
+    return [finish(_own(prefix, known)) for prefix, finish in finishes.items()]

@@ -1,0 +1,143 @@
+"""Hanson's (2003) market scoring rule on the sample score: each report is paid for what it adds to the last."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from distscore.arrays import Data
+from distscore.elicitation import checks
+from distscore.elicitation.entries import Entries, Reading
+from distscore.elicitation.forms import DRAWS, coded, rows_of, shaped_like
+from distscore.elicitation.joined import joined
+from distscore.elicitation.score import REWARD, score_reports
+from distscore.engine.layout import Computation, Field
+from distscore.engine.plan import State
+from distscore.gram.arguments import Dims, NanPolicy, Side, matched, side
+from distscore.gram.sums import Summing
+from distscore.kernels.kernels import Kernel
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def settle_market(
+    reports: Data,
+    outcomes: Data,
+    *,
+    opening: Data,
+    kernel: Kernel,
+    liquidity: float = 1.0,
+    fee: float = 0.0,
+    sample_dim: Dims = None,
+    forecaster_dim: Dims = None,
+    nan_policy: NanPolicy = "raise",
+    draws: int = DRAWS,
+    seed: int = 0,
+) -> "xr.Dataset":
+    """Pay each report the `payoff` liquidity · (its score - the previous report's) - fee · m.
+
+    That is a `payout`, which depends on the outcome, less an `escrow`, which does not, less the `fees`. The Dataset
+    also holds the `maker_loss` and its bound, the `worst_case_loss`. Other arguments are those of `sample_score`.
+
+    Args:
+        reports: In order of arrival: a list, a mapping from names to reports, or one array of them.
+        opening: The market maker's own forecast, which the first report must beat.
+        liquidity: The money paid for one unit of score.
+    """
+    reading = Reading(kernel, sample_dim, nan_policy, draws, seed)
+    entries, first = reading.participants(reports, forecaster_dim), reading.report("opening", opening)
+    return market_round(entries, first, reading.outcomes(outcomes, entries), Summing(kernel), liquidity, fee).dataset()
+
+
+def escrow(
+    report: Data,
+    previous: Data,
+    *,
+    kernel: Kernel,
+    liquidity: float = 1.0,
+    sample_dim: Dims = None,
+    draws: int = DRAWS,
+    seed: int = 0,
+) -> float:
+    """What a trader deposits on replacing the previous report: ½ liquidity · the rise in mean k(x, x')."""
+    reading = Reading(kernel, sample_dim, "raise", draws, seed)
+    later = reading.report("report", report)
+    earlier = matched(later, reading.report("previous", previous))
+    return checks.liquidity(liquidity) * (_mean_within(later, kernel) - _mean_within(earlier, kernel)) / 2
+
+
+def worst_case_loss(
+    opening: Data,
+    *,
+    kernel: Kernel,
+    liquidity: float = 1.0,
+    possible: Data = None,
+    sample_dim: Dims = None,
+    draws: int = DRAWS,
+    seed: int = 0,
+) -> float:
+    """The most that the market maker can lose, which it does when the last report is sure of an unlikely outcome.
+
+    Args:
+        possible: Every outcome that can happen, as a sample set. The loss is then exact, for any kernel. Without it
+            the kernel must be bounded, and the loss is that of an outcome far from the opening forecast.
+    """
+    first = Reading(kernel, sample_dim, "raise", draws, seed).report("opening", opening)
+    if possible is None:
+        low, high = checks.required_bounds(kernel, "Without the possible outcomes, the worst-case loss")
+        return checks.liquidity(liquidity) * float(_worst_loss(low, high, _mean_within(first, kernel)))
+    within, rows = _mean_within(first, kernel), rows_of(first)
+    points = rows_of(matched(first, side("possible", coded(possible, kernel))))
+    between = kernel.sums_at(points, rows, np.full(len(rows), 1 / len(rows)))[0]
+    return checks.liquidity(liquidity) * float(_worst_loss(between, kernel.diagonal(points), within).max())
+
+
+def market_round(
+    entries: Entries, opening: Side, outcomes: Side, summing: Summing, liquidity: float, fee: float
+) -> Computation:
+    checks.require_one_rule(summing.kernel)
+    dims, rule = (entries.dim,), {**REWARD, **summing.attrs, "pooling": "sum"}
+    scored = score_reports(entries, outcomes, summing, fee=0)
+    opened = score_reports(Entries.of_array(matched(entries.batches[0], opening)), outcomes, summing, fee=0)
+    fields = {
+        "payoff": Field(dims, {"long_name": "payout less escrow and fees", **rule}),
+        "payout": Field(dims, {"long_name": "paid to the trader once the outcome is known", **rule}),
+        "escrow": Field(dims, {"long_name": "paid by the trader on reporting", "pooling": "sum"}),
+        "fees": Field(dims, {"long_name": "paid by the trader for the samples", "pooling": "sum"}),
+        "maker_loss": Field((), {"long_name": "sum of the payoffs"}),
+        "worst_case_loss": Field((), {"long_name": "most that the market maker could have lost"}),
+        "opening_score": Field((), {"long_name": "sample score of the opening forecast", **rule}, is_detail=True),
+    }
+    bounds = checks.bounds_of(summing.kernel) or (-np.inf, np.inf)
+    payoffs = partial(_payoffs, checks.liquidity(liquidity), checks.fee(fee), bounds)
+    plan = joined({"maker": opened.plan, "traders": scored.plan}).then(payoffs)
+    return Computation(plan, replace(scored.layout, fields={**fields, **scored.layout.fields}))
+
+
+def _payoffs(liquidity: float, fee: float, bounds: tuple[float, float], states: list[State]) -> State:
+    opened, scored = states
+    between, within = (np.append(opened[name], scored[name]) for name in ("mean_between", "mean_within"))
+    payout, held, fees = liquidity * np.diff(between), liquidity * np.diff(within) / 2, fee * scored["n_samples"]
+    payoff = payout - held - fees
+    return scored | {
+        "payoff": payoff,
+        "payout": payout,
+        "escrow": held,
+        "fees": fees,
+        "maker_loss": payoff.sum(),
+        "worst_case_loss": liquidity * _worst_loss(*bounds, within[0]),
+        "opening_score": opened["sample_score"],
+    }
+
+
+def _worst_loss(between: Data, diagonal: Data, within: Data) -> Data:
+    """Half the squared MMD between the opening forecast and one outcome."""
+    return (diagonal + within) / 2 - between
+
+
+def _mean_within(report: Side, kernel: Kernel) -> float:
+    checks.require_one_rule(kernel)
+    any_outcome = side("outcomes", shaped_like(report, np.ones((1, report.samples.features))))
+    return float(score_reports(Entries.of_array(report), any_outcome, Summing(kernel), 0).values()["mean_within"])
