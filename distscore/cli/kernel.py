@@ -8,7 +8,9 @@ from distscore.errors import InputError
 
 KernelOption = Annotated[
     str | None,
-    Option(metavar="NAME", help="gaussian (default), laplace, matern, inverse-multiquadric, energy or polynomial."),
+    Option(
+        metavar="NAME", help="gaussian (default), laplace, matern, inverse-multiquadric, energy, polynomial or delta."
+    ),
 ]
 BandwidthOption = Annotated[
     list[str] | None, Option(metavar="H", help="A number, or median. Repeat the option for several bandwidths.")

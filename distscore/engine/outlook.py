@@ -17,17 +17,25 @@ def outlook(plan: Plan[Any], venue: Venue) -> str:
     for stage in plan.stages:
         if not stage.needs and any(stage.reads(0)):
             Unit(stage, 0, plan.inputs, {}).run()
-    units, seconds = sum(stage.units for stage in plan.stages), sum(stage.seconds for stage in plan.stages)
+    fallback = [stage for stage in plan.stages if getattr(stage, "is_fallback", False)]
+    usual = [stage for stage in plan.stages if not getattr(stage, "is_fallback", False)]
     width = max(len(stage.name) for stage in plan.stages)
     lines = [f"{'stage':{width}}  {'units':>9}  {'core time':>12}  {'unit memory':>12}"]
-    lines += [_line(stage, width) for stage in plan.stages]
-    lines += ["", f"Work: {units:,} units, roughly {format_time(seconds)} of one core's time."]
+    lines += [_line(stage, width) for stage in usual]
+    lines += ["", f"Work: {_work(usual)}."]
+    if fallback:
+        lines.append(f"If the first passes show that the data do not suit this method: {_work(fallback)}.")
     if workers is None:
         lines.append(f"Memory: up to {format_bytes(projection.worker(1))} on a worker of one thread.")
     else:
         peak = projection.peak(workers, processes=venue.uses_processes)
         lines.append(f"Memory: up to {format_bytes(peak)} with {workers} worker{'s' * (workers > 1)}.")
     return "\n".join(lines)
+
+
+def _work(stages: list[Stage]) -> str:
+    units, seconds = sum(stage.units for stage in stages), sum(stage.seconds for stage in stages)
+    return f"{units:,} units, roughly {format_time(seconds)} of one core's time"
 
 
 def _line(stage: Stage, width: int) -> str:

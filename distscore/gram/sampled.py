@@ -195,10 +195,10 @@ def _mean_of_pairs(
     """For each set, the mean kernel value of its number of random pairs, and the variance of that mean."""
 
     def values(sets: Array) -> Array:
-        rows = own.draw(sets, generator), other.draw(sets.clip(0, len(other.weights) - 1), generator)
-        return kernel.paired(*points, *rows)
+        other_sets = sets.clip(0, len(other.weights) - 1)
+        return kernel.paired(x, y, own.draw(sets, generator), other.draw(other_sets, generator))
 
-    points = [np.ascontiguousarray(one.block.points, np.result_type(one.block.points, "f4")) for one in (own, other)]
+    x, y = (np.ascontiguousarray(one.block.points, np.result_type(one.block.points, "f4")) for one in (own, other))
     ends, (total, squares) = pairs.cumsum(), np.zeros((2, kernel.outputs, len(pairs)))
     typical = np.zeros_like(total)  # one of each set's values, so that squares about it do not cancel
     for part in slices_up_to(slice(0, int(ends[-1])), _VALUES_AT_ONCE // kernel.outputs):

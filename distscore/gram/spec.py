@@ -1,7 +1,9 @@
 """The parts of a job file that describe sample sets and how to sum a kernel over them."""
 
 import logging
+import re
 from dataclasses import asdict
+from functools import partial
 from typing import Any, Literal, Self
 
 from pydantic import NonNegativeInt, model_serializer, model_validator
@@ -9,14 +11,21 @@ from pydantic import NonNegativeInt, model_serializer, model_validator
 from distscore.data.catalog import Catalog, MissingChunks
 from distscore.data.formats import open_store
 from distscore.data.labelled import chosen
+from distscore.data.tables import Table, is_table, open_table
 from distscore.errors import InputError, listed, require_choice
-from distscore.gram.arguments import Dims, NanPolicy, Side, side
+from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, side
+from distscore.gram.labels import Split, by_dimension, by_labels
+from distscore.gram.spooled import Spooled
 from distscore.gram.sums import Method, Summing
+from distscore.kernels.custom import Delta
 from distscore.kernels.kernels import KERNELS, Kernel, parameters
 from distscore.kernels.pairwise import Precision
-from distscore.spec import Job, Place, Spec
+from distscore.spec import Job, Spec, TableSpec
 
 log = logging.getLogger(__name__)
+
+_KERNELS: dict[str, type[Kernel]] = {**KERNELS, "delta": Delta}
+_TABLE_OPTIONS = {"sheet", "header", "decimal", "dates"}
 
 
 class KernelSpec(Spec):
@@ -29,12 +38,12 @@ class KernelSpec(Spec):
     offset: float | None = None
 
     def build(self) -> Kernel:
-        require_choice("kernel", self.name, KERNELS)
+        require_choice("kernel", self.name, _KERNELS)
         given = {key: value for key, value in self if key != "name" and value is not None}
-        known = parameters(KERNELS[self.name])
+        known = parameters(_KERNELS[self.name])
         if stray := [key for key in given if key not in known]:
-            raise InputError(f"The {self.name} kernel has no {stray[0]}. It takes: {listed(known)}.")
-        return KERNELS[self.name](**given)
+            raise InputError(f"The {self.name} kernel has no {stray[0]}. It takes: {listed(known) or 'nothing'}.")
+        return _KERNELS[self.name](**given)
 
     @model_validator(mode="after")
     def _is_a_kernel(self) -> Self:
@@ -47,22 +56,72 @@ class KernelSpec(Spec):
         return {"name": self.name, **{key: value for key, value in asdict(kernel).items() if value is not None}}
 
 
-class SamplesSpec(Spec):
-    path: Place
+class SamplesSpec(TableSpec):
+    """A store, or a table."""
+
     variable: str | None = None
     sample_dim: str | int | list[str] | None = None
-    weights: str | None = None  # a variable of the same store
+    columns: list[str] | None = None  # names or patterns
+    weights: str | None = None  # a variable of the same store, or a column
     missing_chunks: MissingChunks = "error"
 
     def open(self, role: str, catalog: Catalog, nan_policy: NanPolicy, set_dim: Dims = None) -> Side:
+        """In a table, `set_dim` names the column that tells sets apart."""
+        if not is_table(self.path):
+            return self._side(role, *self._stored(role, catalog), self.sample_dim, set_dim, nan_policy)
+        table = self.table(role, catalog)
+        names = list(map(str, set_dim if isinstance(set_dim, list | tuple) else [] if set_dim is None else [set_dim]))
+        names = [name for name in names if table.has(name)][:1] if set_dim is USUAL_SET_DIMS else names
+        if len(names) > 1:
+            raise InputError(f"One column of {self.path} must tell the sets apart, not {listed(names)}.")
+        return self._tabled(role, self._spooled(table, next(iter(names), None), by_label=bool(names)), nan_policy)
+
+    def split(self, role: str, catalog: Catalog, nan_policy: NanPolicy, by: str) -> Split:
+        """`by` is a column; or in a store a dimension, a coordinate or a variable."""
+        if is_table(self.path):
+            spooled = self._spooled(self.table(role, catalog), by, by_label=False)
+            return by_labels(self._tabled(role, spooled, nan_policy), spooled.array("labels"), spooled.names)
+        data, weights = self._stored(role, catalog, besides=by)
+        if by in data.dims:
+            return by_dimension(self._side(role, data, weights, self.sample_dim, by, nan_policy))
+        store, _ = open_store(self.path, self.variable)
+        require_choice(f"dimension or variable of {self.path}:", by, dict.fromkeys([*data.dims, *store.variables]))
+        labels = catalog.array(f"{role} labels", store, by, self.missing_chunks)
+        return by_labels(self._side(role, data, weights, self.sample_dim, None, nan_policy), labels)
+
+    def _stored(self, role: str, catalog: Catalog, besides: str | None = None) -> tuple[Any, Any]:
+        if self.where:
+            raise InputError(f"Only a table's rows can be filtered, and {self.path} is not a table.")
+        if self.columns:
+            raise InputError(f"Only a table has columns, and {self.path} is not a table.")
         store, name = open_store(self.path, self.variable)
-        data = catalog.array(role, store, chosen(store, name, besides=(self.weights,)), self.missing_chunks)
-        weights = None
-        if self.weights is not None:
-            if list(store.variables) == [""]:
-                raise InputError(f"{self.path} holds a single array, so it has no variable {self.weights!r}.")
-            weights = catalog.array(f"{role} weights", store, chosen(store, self.weights), self.missing_chunks)
-        opened = side(role, data, weights=weights, sample_dim=self.sample_dim, set_dim=set_dim, nan_policy=nan_policy)
+        data = catalog.array(role, store, chosen(store, name, besides=(self.weights, besides)), self.missing_chunks)
+        if self.weights is None:
+            return data, None
+        if list(store.variables) == [""]:
+            raise InputError(f"{self.path} holds a single array, so it has no variable {self.weights!r}.")
+        return data, catalog.array(f"{role} weights", store, chosen(store, self.weights), self.missing_chunks)
+
+    def _spooled(self, table: Table, label: str | None, *, by_label: bool) -> Spooled:
+        """Unless they are named, the columns that pick, weigh or label the rows are not features."""
+        if self.columns:
+            columns = table.matching(self.columns)
+        elif self.variable:
+            columns = [table.column(self.variable)]
+        else:
+            filtered = [re.split("[!<>=]", text)[0].strip() for text in self.where or ()]
+            columns = table.measures([*filtered, *filter(None, (self.weights, label))])
+        log.info("The features in %s are: %s.", self.path, listed(columns))
+        reopen = partial(open_table, self.path, where=self.where or (), **self.model_dump(include=_TABLE_OPTIONS))
+        return Spooled(reopen, tuple(columns), self.weights, label, by_label)
+
+    def _tabled(self, role: str, spooled: Spooled, nan_policy: NanPolicy) -> Side:
+        weights = spooled.array("weights") if spooled.weights or spooled.by_label else None
+        set_dim = spooled.label if spooled.by_label else None
+        return self._side(role, spooled.array("points"), weights, "sample", set_dim, nan_policy)
+
+    def _side(self, role: str, data: Any, weights: Any, sample_dim: Dims, set_dim: Dims, nan_policy: NanPolicy) -> Side:
+        opened = side(role, data, weights=weights, sample_dim=sample_dim, set_dim=set_dim, nan_policy=nan_policy)
         log.info("%s", opened)
         return opened
 

@@ -13,7 +13,7 @@ from distscore.gram.sampled import Variances, from_sampled_sums
 from distscore.gram.summation import Summation, Summing
 from distscore.gram.sums import Sums, side_sums
 from distscore.twosample.features import Features, has_spectrum
-from distscore.twosample.mmd import estimates, mmd_fields, require_count, sum_fields
+from distscore.twosample.mmd import estimates, mmd_fields, require_count, sum_fields, unpooled
 
 Approximation: TypeAlias = Literal["features", "pairs"]
 
@@ -26,7 +26,7 @@ def approximate(
 ) -> Computation:
     require_choice("approximation", estimator, ("features", "pairs"))
     fields = mmd_fields(summing) | {
-        "standard_error": Field(summing.dims, {"long_name": "standard error of mmd2 about its exact value"}),
+        "standard_error": Field(summing.dims, unpooled("standard error of mmd2 about its exact value")),
         **{name: field for name, field in sum_fields(summing).items() if name.startswith(("n_", "omitted_"))},
     }
     if estimator == "pairs":

@@ -16,7 +16,7 @@ from distscore.gram.summation import Summation, Summing
 from distscore.gram.sums import Sums, side_sums, summation_of, sums_of
 from distscore.gram.tables import table_stages
 from distscore.kernels.kernels import MEDIAN_RUNG, BandwidthKernel, Ladder
-from distscore.twosample.mmd import estimates, mmd_fields, require_count, require_modest_table, sum_fields
+from distscore.twosample.mmd import estimates, mmd_fields, require_count, require_modest_table, sum_fields, unpooled
 from distscore.twosample.permutation import permutation_test
 from distscore.twosample.uncertainty import standard_error
 from distscore.twosample.witness import Ranking
@@ -44,7 +44,7 @@ class Testing:
 def examine(x: Side, y: Side, summing: Summing, testing: Testing | None, witness_rows: int = 0) -> Computation:
     y = matched(x, y)
     summation, binning = summation_of(x.samples, y.samples, summing, fewest_rows=2), None
-    fields, sizes, coords = mmd_fields(summing), {}, {}
+    fields, sizes, coords = mmd_fields(summing), dict[str, int](), {}
     if testing:
         binning = Binning(summation.surveys, summing.seed, testing.bins, testing.block_length)
         summation = _binned(summation, binning, testing)
@@ -78,19 +78,19 @@ def _binned(summation: Summation, binning: Binning, testing: Testing) -> Summati
 def _test_fields(summing: Summing, testing: Testing) -> dict[str, Field]:
     unbiased = mmd_fields(summing)["mmd2"].attrs
     fields = {
-        "standard_error": Field(summing.dims, {"long_name": "standard error of mmd2"}),
-        "rows_per_bin": Field((), {"long_name": "rows that move together"}, "int64", is_detail=True),
+        "standard_error": Field(summing.dims, unpooled("standard error of mmd2")),
+        "rows_per_bin": Field((), unpooled("rows that move together"), "int64", is_detail=True),
     }
     if not testing.permutations:
         return fields
     about = {"permutations": testing.permutations, "aggregated": int(testing.aggregate or bool(summing.dims))}
     fields |= {
-        "pvalue": Field((), {"long_name": "permutation p-value", **about}),
+        "pvalue": Field((), unpooled("permutation p-value") | about),
         "statistic": Field((), {**unbiased, "long_name": "test statistic"}, is_detail=True),
         "null_distribution": Field(("permutation",), {"long_name": "permuted statistic"}, is_detail=True),
     }
     if about["aggregated"]:
-        alone = {"long_name": "p-value of one bandwidth, not adjusted for the others"}
+        alone = unpooled("p-value of one bandwidth, not adjusted for the others")
         fields["bandwidth_pvalue"] = Field(summing.dims or ("rung",), alone, is_detail=True)
     if testing.aggregate:
         fields["rung_bandwidth"] = Field(("rung",), {"long_name": "bandwidth"}, is_coordinate=True)

@@ -64,7 +64,7 @@ class Features(Stage):
         for columns, frequencies in self._frequencies():
             for rows in slices_up_to(slice(0, len(points)), _CACHED_PHASES // length(columns)):
                 products = points[rows] @ frequencies
-                for total, bandwidth in zip(sums, np.atleast_1d(kernel.bandwidth), strict=True):
+                for total, bandwidth in zip(sums, np.array(kernel.bandwidth, ndmin=1), strict=True):
                     total[columns] += _sum_of_waves(products * (0.5 / np.pi / bandwidth), weights[rows])
         return {"sums": sums}
 

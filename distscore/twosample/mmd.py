@@ -1,6 +1,7 @@
 """Squared maximum mean discrepancy, and the Gram sums behind it."""
 
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,11 @@ def require_modest_table(kernel: Kernel, groups: int, noun: str) -> None:
 def squared_mmd(sums: Sums, *, unbiased: bool) -> Array:
     value = sums.x.mean(unbiased=unbiased) + sums.y.mean(unbiased=unbiased) - 2 * sums.mean_between
     return np.asarray(value if unbiased else np.maximum(value, 0))
+
+
+def unpooled(long_name: str) -> dict[str, Any]:
+    """The attributes of a variable whose mean would mislead."""
+    return {"long_name": long_name, "pooling": "none"}
 
 
 def mmd_fields(summing: Summing) -> dict[str, Field]:

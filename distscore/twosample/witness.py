@@ -13,6 +13,7 @@ from distscore.gram.draws import Draw, Drawn
 from distscore.gram.groups import Sets
 from distscore.gram.summation import Summation, Summing
 from distscore.gram.survey import Survey
+from distscore.twosample.mmd import unpooled
 
 _MOST_FEATURES_TO_PLOT = 3
 _ABOUT = {"long_name": "witness function", "orientation": "above zero where x is the denser", "estimator": "empirical"}
@@ -62,7 +63,7 @@ class Ranking:
         dims = ("side", "rank")
         fields = {
             "witness": Field(dims, {**_ABOUT, **summing.attrs}, is_detail=True),
-            "witness_row": Field(dims, {"long_name": "row, from 0; -1 where there is none"}, "int64", is_detail=True),
+            "witness_row": Field(dims, unpooled("row, from 0; -1 where there is none"), "int64", is_detail=True),
         }
         if self.drawn.features <= _MOST_FEATURES_TO_PLOT:
             fields["witness_point"] = Field((*dims, "feature"), {"long_name": "the row's values"}, is_detail=True)
