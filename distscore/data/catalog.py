@@ -8,7 +8,8 @@ import xarray as xr
 
 from distscore.data import files
 from distscore.data.files import Piece, Stamps
-from distscore.data.labelled import coordinates_of, labelled, spelled, title_of
+from distscore.data.gaps import Gaps, lacking
+from distscore.data.labelled import coordinates_of, labelled, title_of
 from distscore.data.stored import Store
 from distscore.errors import InputError, RunError
 from distscore.places import contains
@@ -30,15 +31,22 @@ class Catalog:
 
     def array(self, role: str, store: Store, name: str, missing_chunks: MissingChunks = "error") -> xr.DataArray:
         """A variable with its coordinates. `role` names it among the job's inputs."""
-        names = [name, *coordinates_of(store, name)]
-        stamps = self.watch(role, store.location, lambda: {k: v for n in names for k, v in store.stamps(n).items()})
+        stamps = self._watch_variable(role, store, name)
         if missing_chunks == "error" and (box := next(store.absent(name, stamps), None)) is not None:
-            raise InputError(
-                f"{title_of(store, name)} lacks the chunk at {spelled(box)}. Either the store is half-written, or its "
-                "writer left out chunks that hold only the fill value. If it is the second, accept them with "
-                '--missing-chunks fill, or missing_chunks = "fill" beside the path in a job file.'
-            )
+            raise lacking(title_of(store, name), box)
         return labelled(store, name)
+
+    def array_with_gaps(self, role: str, store: Store, name: str) -> tuple[xr.DataArray, Gaps | None]:
+        """Like `array`, but absent chunks that read as NaN are the caller's to judge: they may be a land mask."""
+        absent, array = list(store.absent(name, self._watch_variable(role, store, name))), labelled(store, name)
+        if absent and not array[tuple(span.start for span in absent[0])].isnull().compute(scheduler="synchronous"):
+            raise lacking(title_of(store, name), absent[0])
+        chunks = store.variables[name].chunks or array.shape
+        return array, Gaps.of(title_of(store, name), array.shape, chunks, absent) if absent else None
+
+    def _watch_variable(self, role: str, store: Store, name: str) -> Stamps:
+        names = [name, *coordinates_of(store, name)]
+        return self.watch(role, store.location, lambda: {k: v for n in names for k, v in store.stamps(n).items()})
 
     def watch(self, role: str, location: str, look: Callable[[], Stamps]) -> Stamps:
         """Make the files that `look` finds at a place part of the job's identity."""
@@ -46,6 +54,9 @@ class Catalog:
             raise InputError(f"The output {self._output} overlaps the input {location}. Choose another output.")
         self._inputs[role] = _Watched(location, look(), look)
         return self._inputs[role].stamps
+
+    def files(self) -> list[Stamps]:
+        return [entry.stamps for entry in self._inputs.values()]
 
     def identities(self, mapper: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]) -> dict[str, str]:
         pieces = list(dict.fromkeys(piece for entry in self._inputs.values() for piece in files.pieces(entry.stamps)))

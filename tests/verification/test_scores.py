@@ -235,7 +235,7 @@ def peak_bytes(function):
 
 def test_a_field_is_never_in_memory_whole():
     features = 16_000_000
-    forecast = da.zeros((4, features), chunks=(1, 250_000)) + da.arange(4.0, chunks=1)[:, None]
+    forecast = da.stack([da.zeros(features, chunks=250_000) + member for member in range(4)])
     score = ds.energy_score(forecast, da.ones(features, chunks=250_000))
     value, peak = peak_bytes(lambda: score.compute(scheduler="synchronous"))
     assert_allclose(value, 0.375 * features**0.5)
