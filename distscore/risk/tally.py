@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distscore.arrays import Array, Box, Source, is_lazy, length, slices_up_to
-from distscore.engine.plan import Inputs, Known, Stage, State
+from distscore.engine.plan import Inputs, Known, Stage, State, added
 from distscore.errors import InputError
 from distscore.risk.binary import logit
 from distscore.risk.checks import normalised, require_probabilities
@@ -146,22 +146,24 @@ class Tally(Stage):
         return reduce(self.merge, (self._summed(batch, summer) for batch in self.reports.batches(unit, inputs)))
 
     def merge(self, earlier: State, later: State) -> State:
-        first = min(earlier["first"], later["first"])
+        first, largest = min(earlier["first"], later["first"]), max(earlier["largest"], later["largest"])
         width = int(max(state["first"] + state["count"].shape[-1] for state in (earlier, later)) - first)
         earlier, later = _widened(earlier, int(first), width), _widened(later, int(first), width)
-        return {"first": first} | {name: earlier[name] + later[name] for name in earlier}
+        return added(earlier, later) | {"first": first, "largest": largest}
 
     def conclude(self, merged: State, known: Known) -> State:
         return _widened(merged, 0, self.strata)
 
     def _summed(self, batch: Batch, summer: Callable[[Batch, Callable[[Array], Array]], State]) -> State:
         first, last = batch.strata.min(), batch.strata.max()
-        given, batch = _totaller(batch, first, last)(np.ones(len(batch.strata))), self._checked(batch)
+        given, batch = _totaller(batch, first, last)(np.ones(len(batch.strata))), self.chosen(batch)
         total = _totaller(batch, first, last)
         count = total(np.ones(len(batch.strata)))
-        return {"first": np.asarray(first), "count": count, "omitted": given - count} | summer(batch, total)
+        extent = {"first": np.asarray(first), "largest": np.asarray(batch.reports.max(initial=0))}
+        return extent | {"count": count, "omitted": given - count} | summer(batch, total)
 
-    def _checked(self, batch: Batch) -> Batch:
+    def chosen(self, batch: Batch) -> Batch:
+        """The reports that count, once they are seen to be valid."""
         if batch.reports.ndim == 1:
             require_probabilities("report", batch.reports)
         else:
@@ -186,9 +188,9 @@ def _totaller(batch: Batch, first: int, last: int) -> Callable[[Array], Array]:
 
 
 def _widened(state: State, first: int, width: int) -> State:
-    start, widened = int(state["first"]) - first, {}
+    start, widened = int(state["first"]) - first, dict(state)
     for name, sums in state.items():
-        if name != "first":
+        if sums.ndim:
             widened[name] = np.zeros((*sums.shape[:-1], width))
             widened[name][..., start : start + sums.shape[-1]] = sums
     return widened

@@ -53,8 +53,9 @@ class Estimator:
         is_fitted = self.method == "calibrated" and not self.model.is_invertible
         return _transform(self, int(size_class(np.array(forecasters))) if is_fitted else 0)
 
-    def estimates(self, sums: Array, level: float) -> Estimates:
-        return estimates(sums, level, _range_of(self.moment), self.measured)
+    def estimates(self, sums: Array, level: float, fitted: tuple[int, Array] | None = None) -> Estimates:
+        """`fitted` is the number of questions to which risk aversion was fitted, and the variance that this adds."""
+        return estimates(sums, level, _range_of(self.moment), *(fitted or (self.measured,)))
 
     @property
     def measured(self) -> int:

@@ -1,0 +1,92 @@
+"""The `debias` job."""
+
+import logging
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from distscore.data.catalog import Catalog
+from distscore.engine.layout import Computation
+from distscore.errors import InputError
+from distscore.risk.debiasing import Debiasing, result_fields
+from distscore.risk.groups import Groups, conditions_of
+from distscore.risk.intervals import require_level
+from distscore.risk.laws import Law, aversion_law
+from distscore.risk.model import Model
+from distscore.risk.rules import named_rule
+from distscore.risk.surveys import ReportsSpec
+from distscore.risk.transforms import Estimator
+from distscore.risk.utilities import NamedFamily
+from distscore.spec import Job, TableSpec
+
+log = logging.getLogger(__name__)
+
+
+class MeasuredSpec(TableSpec):
+    """A table with one person's measured coefficient in each row."""
+
+    column: str
+
+
+class DebiasJob(Job):
+    kind: Literal["debias"]
+    reports: ReportsSpec
+    rule: str
+    stake: float | str = 1.0  # the rule's scale, or where to find it
+    shift: float = 0.0
+    limits: list[float] | None = None
+    utility: str = "cara"
+    wealth: float | str = 0.0
+    risk_aversion: float | str | list[float] | None = None
+    measured: MeasuredSpec | None = None
+    fit: bool | None = None  # by default, only if no risk aversion is given
+    method: Literal["calibrated", "plug-in"] = "calibrated"
+    moment: int = 1
+    honest: float = 0.0
+    noise: float = 0.0
+    rounding: float = 0.0
+    level: float = 0.95
+
+    @model_validator(mode="after")
+    def _has_a_risk_aversion(self) -> Self:
+        if self.risk_aversion is not None and self.measured is not None:
+            raise InputError("Give risk_aversion or measured, not both.")
+        if not self._is_assumed and (self.reports.known is None or self.fit is False):
+            raise InputError(
+                'Risk aversion has no default. Give it, as in --risk-aversion "gamma(2, scale=0.1)", or fit it from '
+                "questions whose probability is known, with --known."
+            )
+        return self
+
+    @property
+    def _is_assumed(self) -> bool:
+        return self.risk_aversion is not None or self.measured is not None
+
+    def computation(self, catalog: Catalog) -> Computation:
+        require_level(self.level)
+        aversion, wealth = self._aversion(catalog), self.wealth if self.utility == "crra" else 0.0
+        keys = {"stake": self.stake, "wealth": wealth, "known": self.reports.known}
+        survey = self.reports.open(catalog, {key: name for key, name in keys.items() if isinstance(name, str)})
+        pairs, conditions = conditions_of(survey, self.stake, wealth)
+        estimators = [self._estimator(aversion, *pair) for pair in pairs.tolist()]
+        groups = Groups.of(survey, [*result_fields((), "", 0, True), "multiple", "probability", "correction"])
+        fits = not self._is_assumed if self.fit is None else self.fit
+        if fits and aversion.support[1] == 0:
+            raise InputError("A risk aversion of 0 cannot be scaled to fit. Leave it out.")
+        least, most = np.array([one.model.rule.payoff_range(None) for one in estimators]).T
+        log.info("Under this rule and stake, a report earns from %.4g to %.4g.", least.min(), most.max())
+        known, is_percent = groups.known(survey, self.reports), self.reports.units == "percent"
+        debiasing = Debiasing(estimators, conditions, groups, known, self.level, self._is_assumed, fits, is_percent)
+        return debiasing.computation(survey)
+
+    def _aversion(self, catalog: Catalog) -> Law:
+        if self.measured is None:
+            return aversion_law(1.0 if self.risk_aversion is None else self.risk_aversion)
+        values = self.measured.table("measured", catalog).frame([self.measured.column]).dropna()
+        return aversion_law(np.sort(values.to_numpy(float), axis=None), "The measured risk aversion")
+
+    def _estimator(self, aversion: Law, stake: float, wealth: float) -> Estimator:
+        rule, family = named_rule(self.rule, stake, self.shift, self.limits), NamedFamily(self.utility, wealth)
+        model = Model(rule, family, aversion, self.honest, self.noise, self.rounding).checked()
+        return Estimator(model, self.method, self.moment)

@@ -1,0 +1,109 @@
+"""Sorts a survey's strata into the groups that get an estimate, and the conditions that need a model."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from distscore.arrays import Array
+from distscore.errors import InputError, require_choice
+from distscore.risk.surveys import MOST_STRATA, ReportsSpec, Survey
+
+MOST_CONDITIONS = 100
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The groups are every combination of the labels, in C order."""
+
+    labels: dict[str, Array]
+    of_strata: Array
+
+    @classmethod
+    def of(cls, survey: Survey, taken: Collection[str]) -> Self:
+        """A dimension is named as its column is, unless the result has another use for that name."""
+        labels, numbers = dict[str, Array](), np.zeros(len(survey.strata), np.int64)
+        for at, dim in enumerate(survey.dims):
+            keys, dim = survey.strata[f"by {at}"], re.sub(r"[/\\]|^\.+|^__|^$", "_", dim)
+            while dim in taken or dim in labels:
+                dim += "_"
+            positions, labels[dim] = (keys, survey.labels[keys.name]) if keys.name in survey.labels else _sorted(keys)
+            numbers = numbers * len(labels[dim]) + np.asarray(positions)
+            if (count := prod(map(len, labels.values()))) > MOST_STRATA:
+                raise InputError(f"--by makes at least {count:,} groups, and the limit is {MOST_STRATA:,}. Use fewer.")
+        return cls(labels, numbers)
+
+    def __len__(self) -> int:
+        return prod(map(len, self.labels.values()))
+
+    def totals(self, by_stratum: Array) -> Array:
+        """Sums along the last axis."""
+        rows = by_stratum.reshape(-1, len(self.of_strata))
+        return np.array([np.bincount(self.of_strata, row, len(self)) for row in rows]).reshape(
+            *by_stratum.shape[:-1], -1
+        )
+
+    def known(self, survey: Survey, spec: ReportsSpec) -> Array:
+        """Each group's known probability, or NaN."""
+        known = self._listed(spec.known) if isinstance(spec.known, dict) else self._in_column(survey, spec.known)
+        most = 100 if (spec.known_units or spec.units) == "percent" else 1
+        if ((known < 0) | (known > most)).any():
+            raise InputError(f"Known probabilities must lie from 0 to {most}. Give their units with --known-units.")
+        if spec.known is not None and np.isnan(known).all():
+            raise InputError("No question has a known probability. Give some, or leave out --known.")
+        if spec.known is not None and spec.known_units is None and most == 100 and np.nanmax(known) <= 1:
+            raise InputError(
+                "The reports are in percent, but no known probability is above 1. "
+                "Say which they are with --known-units proportion or --known-units percent."
+            )
+        return known / most
+
+    def _listed(self, given: Mapping[str, float]) -> Array:
+        if len(self.labels) != 1:
+            raise InputError("Known probabilities by label need exactly one --by, or several report columns.")
+        names = [str(label) for labels in self.labels.values() for label in labels]
+        for name in given:
+            require_choice("question", name, names)
+        return np.array([given.get(name, np.nan) for name in names])
+
+    def _in_column(self, survey: Survey, column: str | None) -> Array:
+        if column is None:
+            return np.full(len(self), np.nan)
+        grouped = survey.strata["known"].astype(float).groupby(self.of_strata)
+        if (grouped.nunique() > 1).any():
+            raise InputError(f"The known probability in {column!r} varies within a group. Add the question to --by.")
+        return np.asarray(grouped.max().reindex(range(len(self))), float)
+
+
+def conditions_of(survey: Survey, stake: float | str, wealth: float | str) -> tuple[Array, Array]:
+    """The distinct pairs of stake and wealth, and each stratum's number among them: -1 where either is missing."""
+    given = {"stake": stake, "wealth": wealth}
+    columns = [survey.strata[key] if isinstance(value, str) else value for key, value in given.items()]
+    values = np.stack([np.broadcast_to(np.asarray(column, float), len(survey.strata)) for column in columns], axis=1)
+    is_whole, numbers = ~np.isnan(values).any(axis=1), np.full(len(values), -1)
+    pairs, numbers[is_whole] = np.unique(values[is_whole], axis=0, return_inverse=True)
+    if not 0 < len(pairs) <= MOST_CONDITIONS:
+        raise InputError(
+            f"The reports have {len(pairs):,} combinations of stake and wealth, and there must be from 1 to "
+            f"{MOST_CONDITIONS}. Fill in blank ones, and round the others to a few levels."
+        )
+    return pairs, numbers
+
+
+def _sorted(keys: pd.Series) -> tuple[Array, Array]:
+    """Text sorts with q2 before q10, and becomes whole numbers only if that loses nothing: 01 and 1.10 stay text."""
+    positions, found = pd.factorize(keys, sort=True, use_na_sentinel=False)
+    labels = np.asarray(found)
+    if labels.dtype.kind != "O":
+        return positions, labels
+    order = sorted(range(len(labels)), key=lambda at: _natural(str(labels[at])))
+    are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", str(label)) for label in labels)
+    return np.argsort(order)[positions], labels[order].astype(np.int64 if are_whole else object)
+
+
+def _natural(label: str) -> list[Any]:
+    return [(len(part), part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]+)", label))]
