@@ -9,7 +9,6 @@ from typing import Any
 import xarray as xr
 
 from distscore.data.catalog import Catalog
-from distscore.data.files import Stamps
 from distscore.engine.driver import Work, drive
 from distscore.engine.memory import Projection
 from distscore.engine.output import Output
@@ -83,14 +82,9 @@ def checked(job: Job, venue: Venue, *, overwrite: bool) -> tuple[Output, Work]:
     return destination, work
 
 
-class _Sources(Catalog):
-    def files(self) -> list[Stamps]:
-        return [entry.stamps for entry in self._inputs.values()]
-
-
 def prepare(job: Job) -> Work:
     """Open and check the inputs, and plan the work."""
-    catalog = _Sources(job.output)
+    catalog = Catalog(job.output)
     plan = job.computation(catalog).as_job()
     resolved = job.resolved()
     provenance = {"kind": job.kind, "job": json.dumps(resolved), "seed": resolved.get("seed", 0)}

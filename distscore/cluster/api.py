@@ -39,6 +39,7 @@ def submit(
     it is a process on this machine.
     """
     from distscore.cluster.ticket import Ticket, start_driver
+    from distscore.engine.tally import Tally
     from distscore.job import checked, specified, venue_of
     from distscore.profiles.profile import Profile, private_folder
 
@@ -51,7 +52,7 @@ def submit(
     with destination.held(lease):
         ticket = Ticket.of(lease.record.submission, spec.resolved(), venue, overwrite=overwrite)
         folder = private_folder(venue.cluster.folder if isinstance(venue.cluster, Profile) else None, "driver")
-        lease.note(log=str(folder), units_total=sum(stage.units for stage in work.plan.stages))
+        lease.note(log=str(folder), units_total=Tally(work.plan.stages).total)
         lease.renew()
         start_driver(ticket.write(folder), venue, lease)
     return destination.status()

@@ -63,7 +63,8 @@ def version_fault(found: object, wanted: str) -> str | None:
 def _digest(location: str) -> str:
     system, path = file_system(location)
     size = system.size(path)
-    return f"{size} {xxhash.xxh3_64_hexdigest(system.cat_file(path, 0, min(size, _SAMPLED_BYTES)) if size else b'')}"
+    head = system.cat_file(path, start=0, end=min(size, _SAMPLED_BYTES)) if size else b""
+    return f"{size} {xxhash.xxh3_64_hexdigest(head)}"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Fault drills on real processes. docs/drills.md describes them, and `python -m drills` runs them."""
