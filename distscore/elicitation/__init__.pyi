@@ -16,4 +16,5 @@ from .market import escrow as escrow
 from .market import settle_market as settle_market
 from .market import worst_case_loss as worst_case_loss
 from .score import sample_score as sample_score
+from .score import stochastic_score as stochastic_score
 from .wagering import settle_wagers as settle_wagers

@@ -39,7 +39,7 @@ class Entries:
         classes = np.array([(len(rows) - 1).bit_length() for rows in reports])
         batches = []
         for size_class in np.unique(classes):
-            members = [reports[at] for at in np.flatnonzero(classes == size_class)]
+            members = [reports[at] for at in np.flatnonzero(classes == size_class).tolist()]
             padded = np.full((len(members), max(map(len, members)), like.samples.features), np.nan)
             for target, rows in zip(padded, members, strict=True):
                 target[: len(rows)] = rows

@@ -122,7 +122,7 @@ def as_given(data: Data, rows: Array) -> Array:
     if not _holds_text(data):
         return rows
     labels = {_code(label): label for label in set(np.asarray(data, object).flat)}
-    return np.frompyfunc(labels.get, 1, 1)(rows)
+    return np.asarray(np.frompyfunc(labels.get, 1, 1)(rows))
 
 
 def shaped_like(given: Side, rows: Array, *leading: str) -> Data:

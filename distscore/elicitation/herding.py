@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from distscore.arrays import Array, Data, slices_up_to
+from distscore.arrays import Array, Data
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Reading
 from distscore.elicitation.forms import as_given, rows_of, shaped_like
-from distscore.gram.arguments import Dims, NanPolicy
+from distscore.engine.layout import Field
+from distscore.gram.arguments import Dims, NanPolicy, side
+from distscore.gram.sums import Summing, crossing_of
 from distscore.kernels.kernels import Kernel
-from distscore.threads import on_all_cores, one_blas_thread
+from distscore.threads import one_blas_thread
 
 MOST_POINTS = 20_000
 _FEWEST_CANDIDATES = 4096
@@ -49,11 +51,13 @@ def best_report(
 
 
 def _mean_embedding(kernel: Kernel, points: Array, rows: Array) -> Array:
-    def sums(span: slice) -> Array:
-        return np.asarray(kernel.sums_at(points, rows[span], np.ones(span.stop - span.start))[0])
-
-    spans = slices_up_to(slice(0, len(rows)), np.clip(len(rows) // 8, 1024, 2**16))
-    return np.asarray(sum((on_all_cores if len(spans) > 1 else map)(sums, spans)) / len(rows))
+    at, belief = side("candidates", points), side("belief", rows)
+    summation = crossing_of(at.samples.singly, belief.samples, Summing(kernel), fewest_rows=1)
+    fields = {"sums": Field(("point",))}
+    sums = summation.computation(
+        (at, belief), fields, lambda known: {"sums": summation.crossed(0, known)}, {"point": len(points)}
+    )
+    return np.asarray(sums.values()["sums"] / len(rows))
 
 
 def _chosen(kernel: Kernel, candidates: Array, embedding: Array, size: int) -> Array:

@@ -8,8 +8,7 @@ import numpy as np
 
 from distscore.arrays import Array, Box, slices_up_to
 from distscore.engine.plan import Inputs, Known, Stage, State, concatenated, unit_seconds
-from distscore.gram.samples import BLOCK_BYTES, Panels, Samples
-from distscore.gram.survey import survey_of
+from distscore.gram.samples import BLOCK_BYTES, Panels, Samples, survey_of
 from distscore.kernels.kernels import Gaussian
 
 _SMALLEST_TRUSTED_SUM = 1e-200

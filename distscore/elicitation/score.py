@@ -1,7 +1,7 @@
 """The sample score: a proper reward for a forecast that is reported as samples."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from distscore.arrays import Data
 from distscore.elicitation import checks
@@ -10,9 +10,13 @@ from distscore.elicitation.forms import DRAWS
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import State
 from distscore.gram.arguments import Dims, NanPolicy, Side
+from distscore.gram.sampled import Variances, from_sampled_sums
 from distscore.gram.sums import Method, Summing, Sums, from_sums
 from distscore.kernels.kernels import Kernel, require_fixed_kernel
 from distscore.kernels.pairwise import Precision
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 REWARD = {"orientation": "higher is better", "estimator": "empirical"}
 
@@ -53,17 +57,63 @@ def sample_score(
     return computation.variable("sample_score", labelled=entries.is_labelled or realised.is_xarray)
 
 
-def score_reports(entries: Entries, outcomes: Side, summing: Summing, fee: float) -> Computation:
+def stochastic_score(
+    report: Data,
+    outcomes: Data,
+    *,
+    kernel: Kernel,
+    pairs_per_row: float = 5,
+    cross_pairs: bool = False,
+    fee: float = 0.0,
+    sample_dim: Dims = None,
+    forecaster_dim: Dims = None,
+    nan_policy: NanPolicy = "raise",
+    draws: int = DRAWS,
+    seed: int = 0,
+) -> "xr.Dataset":
+    """An unbiased estimate of the `sample_score`, with its `standard_error`, from a few of the report's m² pairs.
+
+    Args:
+        pairs_per_row: It draws this many times m pairs.
+        cross_pairs: Also sample the pairs of a sample with an outcome, which helps where the outcomes are many.
+        seed: Keep it from the forecasters, who could otherwise tell which pairs count.
+    """
+    reading = Reading(kernel, sample_dim, nan_policy, draws, seed)
+    entries = reading.entries(report, forecaster_dim)
+    sampling = Sampling(pairs_per_row, cross_pairs)
+    return score_reports(
+        entries, reading.outcomes(outcomes, entries), Summing(kernel, seed=seed), fee, sampling
+    ).dataset()
+
+
+class Sampling(NamedTuple):
+    pairs_per_row: float
+    cross_pairs: bool
+
+
+def score_reports(
+    entries: Entries, outcomes: Side, summing: Summing, fee: float, sampling: Sampling | None = None
+) -> Computation:
     require_fixed_kernel(summing.kernel)
-    return entries.scored(partial(_score_batch, outcomes, summing, checks.fee(fee)))
+    return entries.scored(partial(_score_batch, outcomes, summing, checks.fee(fee), sampling))
 
 
-def _score_batch(outcomes: Side, summing: Summing, fee: float, reports: Side) -> Computation:
-    sets = tuple(reports.set_sizes)
+def _score_batch(outcomes: Side, summing: Summing, fee: float, sampling: Sampling | None, reports: Side) -> Computation:
+    fields = _fields(tuple(reports.set_sizes), summing, fee, "empirical" if sampling is None else "stochastic")
+    if sampling is None:
+        return from_sums(reports, outcomes, summing, fields, partial(_scores, fee), within_y=False)
+    score = fields["sample_score"]
+    error = Field(score.dims, {"long_name": "standard error from sampling the pairs", "pooling": "none"})
+    fields, estimate = {"sample_score": score, "standard_error": error, **fields}, partial(_stochastic_scores, fee)
+    return from_sampled_sums(reports, outcomes, summing, fields, estimate, within_y=False, **sampling._asdict())
+
+
+def _fields(sets: tuple[str, ...], summing: Summing, fee: float, estimator: str) -> dict[str, Field]:
     dims, mean = summing.dims + sets, {"weight": "outcome_weight", **summing.attrs}
-    about: dict[str, Any] = {"long_name": "sample score", **REWARD, "fee": fee, **mean}
-    fields = {
-        "sample_score": Field(dims, about),
+    return {
+        "sample_score": Field(
+            dims, {"long_name": "sample score", **REWARD, "estimator": estimator, "fee": fee, **mean}
+        ),
         "n_samples": Field(sets, {"long_name": "samples in the report"}, "int64"),
         "n_outcomes": Field((), {"long_name": "outcomes used"}, "int64"),
         "mean_between": Field(dims, {"long_name": "mean of k(x, ω)", **mean}, is_detail=True),
@@ -72,7 +122,6 @@ def _score_batch(outcomes: Side, summing: Summing, fee: float, reports: Side) ->
         "omitted_samples": Field(sets, {"long_name": "samples left out for a NaN"}, "int64", is_detail=True),
         "omitted_outcomes": Field((), {"long_name": "outcomes left out for a NaN"}, "int64", is_detail=True),
     }
-    return from_sums(reports, outcomes, summing, fields, partial(_scores, fee), within_y=False)
 
 
 def _scores(fee: float, sums: Sums) -> State:
@@ -87,3 +136,7 @@ def _scores(fee: float, sums: Sums) -> State:
         "omitted_samples": sums.x.omitted,
         "omitted_outcomes": sums.y.omitted,
     }
+
+
+def _stochastic_scores(fee: float, sums: Sums, variances: Variances) -> State:
+    return _scores(fee, sums) | {"standard_error": (variances.between + variances.x / 4) ** 0.5}

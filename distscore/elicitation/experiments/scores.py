@@ -68,7 +68,7 @@ class Scoring:
     def _lattice_seconds(self, features: int, bandwidth: float) -> float:
         if self.method == "direct" or self._nodes(features, bandwidth) > _MOST_NODES:
             return np.inf
-        spreading = (self.sizes[-1] + self.outcomes) * (15 + 0.04 * lattice.WIDTH**features)
+        spreading: float = (self.sizes[-1] + self.outcomes) * (15 + 0.04 * lattice.WIDTH**features)
         return 1e-9 * (spreading + self._nodes(features, bandwidth) * (2 + 0.3 * len(self.sizes)))
 
     @property
