@@ -92,17 +92,15 @@ def compression(rng, features, size=256):
     }
     reports, seconds = {}, {}
     for name, way in ways.items():
-        for seed in range(5):
+        for seed in range(3):
             start = time.perf_counter()
             reports[name, seed] = way(seed)
             seconds.setdefault(name, []).append(time.perf_counter() - start)
     scores = ds.sample_score(list(reports.values()), draws, kernel=kernel, forecaster_dim=0)
     distances = np.sqrt(2 * (ds.sample_score(draws, draws, kernel=kernel) - scores)).reshape(len(ways), -1)
     for name, mmd in zip(ways, distances, strict=True):
-        times = sorted(seconds[name])
-        print(
-            f"{features} features, {name}: MMD {mmd.min():.2g} to {mmd.max():.2g}, {times[0]:.2g} to {times[-2]:.2g} s"
-        )
+        spread = f"MMD {mmd.min():.2g} to {mmd.max():.2g}, {min(seconds[name]):.2g} to {max(seconds[name]):.2g} s"
+        print(f"{features} features, {name}: {spread}")
 
 
 if __name__ == "__main__":

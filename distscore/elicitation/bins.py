@@ -9,7 +9,6 @@ from distscore.arrays import Array, Data
 from distscore.elicitation import checks
 from distscore.errors import InputError
 from distscore.kernels.custom import Delta
-from distscore.kernels.pairwise import Precision, Spans
 
 
 @dataclass(frozen=True)
@@ -34,10 +33,10 @@ class Bins(Delta):
         return cls(tuple(counts.tolist()), tuple(low.tolist()), tuple(high.tolist()))
 
     @property
-    def volume(self) -> float:
-        return float(np.prod(np.subtract(self.high, self.low) / self.counts))
+    def height(self) -> float:
+        return float(np.prod(self.counts / np.subtract(self.high, self.low)))
 
-    def numbers(self, points: Array) -> Array:
+    def categories(self, points: Array) -> Array:
         """Each row's bin, as (row, 1)."""
         numbers = np.zeros(len(points), np.int64)
         for values, count, low, high in zip(points.T, self.counts, self.low, self.high, strict=True):
@@ -45,19 +44,3 @@ class Bins(Delta):
             place = (values.clip(np.float64(low), np.float64(high)) - low) * count / (high - low)
             numbers = numbers * count + np.minimum(place.astype(np.int64), count - 1)
         return numbers[:, None]
-
-    def matrix(self, x: Array, y: Array) -> Array:
-        return super().matrix(self.numbers(x), self.numbers(y)) / self.volume
-
-    def diagonal(self, x: Array) -> Array:
-        return super().diagonal(x) / self.volume
-
-    def sums_at(
-        self,
-        points: Array,
-        sources: Array,
-        weights: Array,
-        spans: Spans | None = None,
-        precision: Precision = "float64",
-    ) -> Array:
-        return super().sums_at(self.numbers(points), self.numbers(sources), weights, spans) / self.volume

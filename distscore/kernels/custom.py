@@ -116,15 +116,25 @@ class Delta(Kernel):
 
     bounded: ClassVar[bool] = True
 
+    @property
+    def height(self) -> float:
+        return 1.0
+
+    def categories(self, points: Array) -> Array:
+        """Rows that are equal where the kernel is not zero."""
+        return points
+
     def seconds_per_pair(self, features: int) -> float:
         return 4e-12 * features
 
     def matrix(self, x: Array, y: Array) -> Array:
-        left, right = _categories(x, y)
-        return np.equal.outer(left, right)[None].astype(float)
+        return np.asarray(self.height * np.equal.outer(*self._numbered(x, y))[None])
 
     def diagonal(self, x: Array) -> Array:
-        return np.ones(len(x))
+        return np.full(len(x), self.height)
+
+    def paired(self, x: Array, y: Array, x_rows: Array, y_rows: Array) -> Array:
+        return np.asarray(self.height * (self.categories(x[x_rows]) == self.categories(y[y_rows])).all(axis=1)[None])
 
     def sums_at(
         self,
@@ -134,7 +144,7 @@ class Delta(Kernel):
         spans: Spans | None = None,
         precision: Precision = "float64",
     ) -> Array:
-        wanted, given = _categories(points, sources)
+        (wanted, given), weights = self._numbered(points, sources), self.height * weights
         if spans is None:
             return np.bincount(given, weights, len(points) + len(sources))[None, wanted]
         # In order of category and then of row, a point's partners are one run of the sources.
@@ -143,14 +153,19 @@ class Delta(Kernel):
         first, last = (keys.searchsorted(wanted * len(sources) + edge.clip(0, len(sources))) for edge in spans)
         return np.asarray(before[np.maximum(first, last)] - before[first])[None]
 
+    def _numbered(self, x: Array, y: Array) -> tuple[Array, Array]:
+        numbers = row_numbers(np.concatenate([self.categories(x), self.categories(y)]))
+        return numbers[: len(x)], numbers[len(x) :]
 
-def _categories(x: Array, y: Array) -> tuple[Array, Array]:
-    """For each row of each set, a number that it shares with the rows that equal it."""
-    rows = np.concatenate([x, y])
+
+def row_numbers(rows: Array) -> Array:
+    """For each row, a number below the count of rows that it shares with just the rows that equal it."""
+    if rows.shape[1] == 1 and rows.dtype.kind == "i" and len(rows) and 0 <= rows.min() <= rows.max() < len(rows):
+        return rows[:, 0].astype(np.int64)
     order = np.lexsort(rows.T) if rows.shape[1] > 1 else rows[:, 0].argsort()
     ordered, numbers = rows[order], np.zeros(len(rows), np.int64)
     numbers[order[1:]] = (ordered[1:] != ordered[:-1]).any(axis=1).cumsum()
-    return numbers[: len(x)], numbers[len(x) :]
+    return numbers
 
 
 def _blocks(data: Array, span: slice, most: int = _MOST_BLOCK_ROWS) -> list[slice]:

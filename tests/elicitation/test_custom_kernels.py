@@ -67,5 +67,23 @@ def test_bad_arguments_are_refused(arguments):
 def test_the_delta_kernel_counts_equal_rows(kernel, features, rng):
     reports, outcomes = rng.integers(3, size=(5, 130, features)), rng.integers(4, size=(40, features))
     expected = [equal(one, outcomes).mean() - equal(one, one).mean() / 2 for one in reports]
-    np.testing.assert_allclose(ds.sample_score(reports, outcomes, kernel=kernel, forecaster_dim=0), expected)
+    for method in ("auto", "direct"):
+        scores = ds.sample_score(reports, outcomes, kernel=kernel, forecaster_dim=0, method=method)
+        np.testing.assert_allclose(scores, expected)
     np.testing.assert_array_equal(kernel(reports[0], outcomes), equal(reports[0], outcomes))
+
+
+def test_categories_are_counted_across_blocks(rng):
+    report, weights = rng.integers(-2, 3, 1_500_000) / 2, rng.random(1_500_000)
+    shares = np.array([weights[report == value].sum() for value in (-1, -0.5, 0, 0.5, 1)]) / weights.sum()
+    found = ds.sample_score(report, [0.5, 7], kernel=ds.Delta(), report_weights=weights)
+    assert found == pytest.approx(shares[3] / 2 - shares @ shares / 2, abs=1e-12)
+
+
+@pytest.mark.parametrize("kernel", [ds.Delta(), ds.CustomKernel(equal)], ids=repr)
+def test_they_work_wherever_a_kernel_does(kernel, rng):
+    x, y = rng.integers(3, size=(40, 1)), rng.integers(2, 5, size=(30, 1))
+    witness = equal(x[:5], x).mean(axis=1) - equal(x[:5], y).mean(axis=1)
+    np.testing.assert_allclose(ds.witness(x, y, at=x[:5], kernel=kernel), witness)
+    assert ds.mmd_test(x, y, kernel=kernel, permutations=99).pvalue == 0.01
+    assert ds.kernel_score(x[:, 0], 2, kernel=kernel) == pytest.approx(0.5 - ds.sample_score(x, [2], kernel=kernel))

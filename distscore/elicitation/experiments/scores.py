@@ -90,10 +90,10 @@ def _binned(report: Array, sizes: Array, outcomes: Array, count: int) -> Array:
     features = len(report)
     bins, cells = Bins((count,) * features, (-1.0,) * features, (1.0,) * features), count**features
     added_at = np.arange(len(sizes)).repeat(np.diff(sizes, prepend=0))
-    added = np.bincount(added_at * cells + bins.numbers(report.T)[:, 0], minlength=len(sizes) * cells)
+    added = np.bincount(added_at * cells + bins.categories(report.T)[:, 0], minlength=len(sizes) * cells)
     reported = added.reshape(len(sizes), cells).cumsum(axis=0) / sizes[:, None]
-    happened = np.bincount(bins.numbers(outcomes.T)[:, 0], minlength=cells) / outcomes.shape[1]
-    return np.asarray(np.vecdot(reported, happened - reported / 2) / bins.volume)
+    happened = np.bincount(bins.categories(outcomes.T)[:, 0], minlength=cells) / outcomes.shape[1]
+    return np.asarray(np.vecdot(reported, happened - reported / 2) * bins.height)
 
 
 def _sampled_means(report: Array, sizes: Array, bandwidths: Array, pairs_per_sample: int, seed: np.uint64) -> Array:
