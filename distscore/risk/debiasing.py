@@ -88,13 +88,13 @@ class Debiasing:
         curves = np.array([one.model.expected_reports(CURVE_BELIEFS) for one in self.scaled(multiple)])
         sensitivity = means[: len(MULTIPLES)].clip(0, 1)
         return {
-            **found._asdict(),
-            **{"n_reports": chosen[0], "n_omitted": self.groups.totals(counts["omitted"])},
-            **{"naive": means[len(MULTIPLES)].clip(0, 1), "sensitivity": sensitivity.T},
-            **{
+            **found.questioned()._asdict(),
+            "n_reports": chosen[0], "n_omitted": self.groups.totals(counts["omitted"]),
+            "naive": means[len(MULTIPLES)].clip(0, 1), "sensitivity": sensitivity.T,
+
                 "if_half_as_averse": sensitivity[MULTIPLES.index(0.5)],
-                "if_twice_as_averse": sensitivity[MULTIPLES.index(2)],
-            },
+                "if_twice_as_averse": sensitivity[MULTIPLES.index(2)]
+            ,
             "risk_aversion": np.array(multiple * first.model.aversion.moment(1)),
             "risk_aversion_se": np.array(error * first.model.aversion.moment(1) if self.fits else np.nan),
             "expected_report": (shares[:, None] * curves).sum(axis=0),

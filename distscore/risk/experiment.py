@@ -125,8 +125,8 @@ class Recovery(Experiment):
         }
         return {
             **{name + suffix: pair[at] for name, pair in statistics.items() for at, suffix in enumerate(["", "_se"])},
-            **{"truth": truth, "n_replications": errors.count, "histogram": histogram.counts, **kept},
-            **{"bin_centre": histogram.centres, "expected_report": scenario.model.expected_reports(CURVE_BELIEFS)},
+            "truth": truth, "n_replications": errors.count, "histogram": histogram.counts, **kept,
+            "bin_centre": histogram.centres, "expected_report": scenario.model.expected_reports(CURVE_BELIEFS),
         }
 
 

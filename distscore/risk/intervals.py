@@ -1,5 +1,6 @@
 """From sums over reports to an estimate, its standard error and an interval."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,24 @@ from distscore.engine.layout import Field
 from distscore.errors import InputError
 from distscore.risk.checks import number
 
+log = logging.getLogger(__name__)
+
 
 class Estimates(NamedTuple):
     estimate: Array
     standard_error: Array
     lower: Array
     upper: Array
+
+    def questioned(self) -> "Estimates":
+        """The same, with a warning if an interval lay wholly outside the possible range before it was clipped."""
+        if count := np.count_nonzero((self.lower == self.upper) & (self.standard_error > 1e-6)):
+            log.warning(
+                "%s of %s estimates lie beyond 0 or 1 by more than their interval, and were clipped. The reports are "
+                "more extreme than this risk aversion and stake allow: check both.",
+                *(count, self.estimate.size),
+            )
+        return self
 
 
 def estimate_fields(dims: tuple[str, ...], method: str, level: float) -> dict[str, Field]:

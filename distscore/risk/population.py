@@ -83,7 +83,7 @@ def mean_belief(
 
 def _finish(estimator: Estimator, level: float, known: Known) -> State:
     tallied = known["estimate"]
-    found = estimator.estimates(tallied["0"], level)
+    found = estimator.estimates(tallied["0"], level).questioned()
     return {name: values.T for name, values in found._asdict().items()} | {"n_reports": tallied["count"]}
 
 

@@ -48,9 +48,9 @@ def simulate(
         "utility": list(map(_Labelled, utility)) if isinstance(utility, list) else utility,
         "beliefs": _laws(beliefs, belief_law),
         "risk_aversion": _laws(risk_aversion, aversion_law),
-        **{"dependence": dependence, "honest": honest, "noise": noise, "rounding": rounding},
+        "dependence": dependence, "honest": honest, "noise": noise, "rounding": rounding,
         "assumed_risk_aversion": None if assumed_risk_aversion is None else _laws(assumed_risk_aversion, aversion_law),
-        **{"assumed_honest": assumed_honest, "assumed_noise": assumed_noise, "method": method},
+        "assumed_honest": assumed_honest, "assumed_noise": assumed_noise, "method": method,
     }
     settings = {"incentives": itemgetter("rule", "utility"), "seed": seed, "moment": moment, "level": 0.95}
     computation = recovery(parameters, replications, keeps=True, summarises=False, **settings)
