@@ -9,15 +9,15 @@ from pydantic import model_validator
 from distscore.data.catalog import Catalog
 from distscore.engine.layout import Computation
 from distscore.errors import InputError
-from distscore.risk.debiasing import Debiasing, result_fields
-from distscore.risk.groups import Groups, conditions_of
-from distscore.risk.intervals import require_level
-from distscore.risk.laws import Law, aversion_law
-from distscore.risk.model import Model
-from distscore.risk.rules import named_rule
-from distscore.risk.surveys import ReportsSpec
-from distscore.risk.transforms import Estimator
-from distscore.risk.utilities import NamedFamily
+from distscore.risk.debiasing.groups import Groups, conditions_of
+from distscore.risk.debiasing.plan import Debiasing, result_fields
+from distscore.risk.debiasing.surveys import ReportsSpec
+from distscore.risk.estimators.intervals import require_level
+from distscore.risk.estimators.laws import Law, aversion_law
+from distscore.risk.estimators.model import Model
+from distscore.risk.estimators.transforms import Estimator
+from distscore.risk.forecaster.rules import named_rule
+from distscore.risk.forecaster.utilities import NamedFamily
 from distscore.spec import Job, TableSpec
 
 log = logging.getLogger(__name__)

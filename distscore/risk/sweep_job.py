@@ -7,9 +7,9 @@ from pydantic import BeforeValidator
 
 from distscore.data.catalog import Catalog
 from distscore.engine.layout import Computation
-from distscore.risk.experiment import recovery
-from distscore.risk.rules import Rule, named_rule
-from distscore.risk.utilities import NamedFamily
+from distscore.risk.forecaster.rules import Rule, named_rule
+from distscore.risk.forecaster.utilities import NamedFamily
+from distscore.risk.simulation.experiment import recovery
 from distscore.sweep.grid import Cell
 from distscore.sweep.job import SweepJob, Swept
 

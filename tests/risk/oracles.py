@@ -63,9 +63,9 @@ def strata(distribution, count):
     return distribution.ppf((np.arange(count * 20) + 0.5) / (count * 20)).reshape(count, 20).mean(axis=1)
 
 
-def whole_population(beliefs, rule, utility, risk_aversion, count=1500):
+def whole_population(beliefs, rule, utility, risk_aversion, count=1000):
     """The reports of every combination of belief and risk aversion."""
-    beliefs = strata(beliefs, 400) if hasattr(beliefs, "ppf") else np.array([beliefs])
+    beliefs = strata(beliefs, 800) if hasattr(beliefs, "ppf") else np.array([beliefs])
     return risk.optimal_report(beliefs[:, None], rule=rule, utility=utility(strata(risk_aversion, count)))
 
 

@@ -8,7 +8,8 @@ from scipy import stats
 from scipy.optimize import minimize_scalar
 
 import distscore as ds
-from distscore.risk import CARA, CRRA, Quadratic, implied_belief, mean_belief, optimal_report, tally
+from distscore.risk import CARA, CRRA, Quadratic, implied_belief, mean_belief, optimal_report
+from distscore.risk.estimators import tally
 from tests.contract import JobContract, assert_same_bits
 
 QUESTIONS = ["q1", "q2", "q3", "q4", "q10"]
@@ -22,7 +23,9 @@ def survey(rng, coefficient=0.2, people=60):
     reports = (100 * reports + rng.normal(0, 2, reports.shape)).round().clip(0, 100)
     reports[:2, 4] = 0, 100
     columns = {"answer": (("person", "question"), reports), "truth": ("question", 100 * KNOWN)}
-    return xr.Dataset(columns | {"pay": ("person", np.resize([5.0, 10], people))}, {"question": QUESTIONS})
+    return xr.Dataset(
+        columns | {"pay": ("person", np.resize([5.0, 10], people))}, {"question": np.array(QUESTIONS, object)}
+    )
 
 
 def long(data):
@@ -41,7 +44,9 @@ def job(data, tmp_path):
         "kind": "debias",
         "output": str(tmp_path / "beliefs.zarr"),
         "reports": {"path": str(tmp_path / "reports.csv"), "report": "answer", "by": "question", "units": "percent"},
-        "rule": "quadratic", "stake": 5, "risk_aversion": 0.2,
+        "rule": "quadratic",
+        "stake": 5,
+        "risk_aversion": 0.2,
     }
 
 
@@ -152,7 +157,18 @@ def test_the_user_is_told_when_the_correction_makes_things_worse(command, rng):
 
 def test_measured_values_in_a_list_or_a_table(job, command):
     pd.DataFrame({"id": [1, 2, 3, 4], "alpha": [0.1, 0.5, None, 0.2]}).to_csv("people.csv", index=False)
-    arguments = ["debias", "reports.csv", "-o", "out.zarr", "--report", "answer", "--percent", "--rule", "quadratic", "--overwrite"]
+    arguments = [
+        "debias",
+        "reports.csv",
+        "-o",
+        "out.zarr",
+        "--report",
+        "answer",
+        "--percent",
+        "--rule",
+        "quadratic",
+        "--overwrite",
+    ]
     listed = command(*arguments, "--risk-aversion", "0.1,0.2,0.5", "--save-job", "job.toml")
     assert "standard_error" in listed.stdout
     assert listed.stdout == command(*arguments, "--measured", "people.csv", "alpha").stdout

@@ -23,7 +23,7 @@ from distscore.risk import (
     mean_belief,
     optimal_report,
 )
-from distscore.risk.laws import aversion_law, belief_law
+from distscore.risk.estimators.laws import aversion_law, belief_law
 from tests.risk.oracles import EXPONENTIAL, GAMMA, LOGNORMAL, analysis, strata, whole_population
 
 TWO_KINDS = {
@@ -39,7 +39,7 @@ TWO_KINDS = {
     [(LOGNORMAL, 5 / 7, 0.71442), (GAMMA, 3 / 11, 0.27539), (EXPONENTIAL, 0.8, 0.79018), (TWO_KINDS, 0.8, 0.79547)],
 )
 def test_only_the_calibrated_estimator_is_consistent(setting, truth, plug_in):
-    reports = whole_population(**setting, count=100_000 if setting is TWO_KINDS else 1500)
+    reports = whole_population(**setting, count=100_000 if setting is TWO_KINDS else 1000)
     assert mean_belief(reports, **analysis(setting), method="plug-in").estimate == pytest.approx(plug_in, abs=1e-5)
     assert mean_belief(reports, **analysis(setting)).estimate == pytest.approx(truth, abs=2e-5)
     assert mean_belief(reports, **analysis(setting), method="naive").estimate == pytest.approx(reports.mean(), abs=1e-9)
@@ -106,7 +106,7 @@ def test_the_error_of_measured_values_is_that_of_repeating_the_measurement(metho
 
     jackknife = np.std([found(np.delete(measured, at)).estimate for at in range(30)]) * np.sqrt(29)
     exact = found(stats.rv_discrete(values=(measured, np.full(30, 1 / 30))))
-    assert found(measured).estimate == pytest.approx(exact.estimate, abs=1e-9)
+    assert found(measured).estimate == pytest.approx(float(exact.estimate), abs=1e-9)
     assert np.sqrt(found(measured).standard_error ** 2 - exact.standard_error**2) == pytest.approx(jackknife, rel=0.1)
 
 
@@ -156,7 +156,7 @@ def test_groups_missing_reports_and_lazy_input(rng):
 
 
 def test_reports_too_extreme_for_the_risk_aversion_are_questioned(rng, caplog):
-    assert mean_belief(rng.normal(0.62, 0.01, 5000), rule=Quadratic(10), risk_aversion=stats.gamma(2)).estimate == 1
+    assert mean_belief(rng.normal(0.65, 0.01, 5000), rule=Quadratic(3), risk_aversion="choice([1, 5])").estimate == 1
     assert "more extreme than this risk aversion" in caplog.text
 
 

@@ -47,9 +47,11 @@ def test_statistics_are_those_of_the_replications(job):
     np.testing.assert_allclose(result.rmse, np.sqrt((errors**2).mean("replication")))
     np.testing.assert_allclose(result.coverage_se, np.sqrt(result.coverage * (1 - result.coverage) / 4999), atol=1e-12)
     assert (result.histogram.sum("bin") == 5000).all()
-    np.testing.assert_allclose((result.histogram * result.bin_centre).sum("bin") / 5000, result["mean"], atol=5e-4)
+    np.testing.assert_allclose(
+        (result.histogram * result.bin_centre).sum("bin") / 5000, result.mean_estimate, atol=5e-4
+    )
     alone = simulate(**GAMMA, forecasters=300, replications=1000, method="plug-in")
-    np.testing.assert_allclose(result.estimates.sel(forecasters=300, method="plug-in")[:1000], alone, atol=1e-12)
+    np.testing.assert_allclose(result.estimates.sel(forecasters=300, estimator="plug-in")[:1000], alone, atol=1e-12)
 
 
 def test_extra_cells_change_nothing(job, tmp_path):
@@ -60,19 +62,33 @@ def test_extra_cells_change_nothing(job, tmp_path):
     }
     large = ds.run(job | more, output=tmp_path / "large.zarr")
     small = ds.run(job | {"forecasters": 300, "method": "plug-in", "replications": 3000})
-    picked = large.sel(forecasters=300, method="plug-in", assumed_risk_aversion=job["risk_aversion"], drop=True)
+    picked = large.sel(forecasters=300, estimator="plug-in", assumed_risk_aversion=job["risk_aversion"], drop=True)
     assert_same_bits(picked, small)
 
 
 def test_every_parameter_can_be_swept(job):
     lists = {
-        "rule": ["quadratic", "linear"], "scale": [1, 2], "shift": [2], "utility": ["cara", "crra"], "wealth": [1],
-        "beliefs": [0.3, "beta(2, 2)"], "risk_aversion": ["choice([1, 2])"], "dependence": [0.5], "honest": [0.1],
-        "noise": [0.1], "rounding": [0.05], "assumed_risk_aversion": ["measured([1, 3])"], "assumed_noise": [0],
-        "assumed_honest": [0], "forecasters": [3], "method": ["plug-in"],
+        "rule": ["quadratic", "linear"],
+        "scale": [1, 2],
+        "shift": [2],
+        "utility": ["cara", "crra"],
+        "wealth": [1],
+        "beliefs": [0.3, "beta(2, 2)"],
+        "risk_aversion": ["choice([1, 2])"],
+        "dependence": [0.5],
+        "honest": [0.1],
+        "noise": [0.1],
+        "rounding": [0.05],
+        "assumed_risk_aversion": ["measured([1, 3])"],
+        "assumed_noise": [0],
+        "assumed_honest": [0],
+        "forecasters": [3],
+        "method": ["plug-in"],
     }
     result = ds.run(job | lists | {"replications": 50})
-    assert dict(result.bias.sizes) == {name: len(values) for name, values in lists.items()}
+    assert dict(result.bias.sizes) == {
+        name.replace("method", "estimator"): len(values) for name, values in lists.items()
+    }
     assert len(np.unique(result.bias)) == 16
 
 
@@ -96,7 +112,7 @@ def test_simulated_reports_follow_the_stated_model(rng):
 @pytest.mark.parametrize(("setting", "sd"), [(LOGNORMAL, 0.0360), (GAMMA, 0.0402), (EXPONENTIAL, 0.0298)])
 def test_spread_with_twenty_forecasters(setting, sd):
     found = simulate(**setting, forecasters=20, replications=50_000, method=["plug-in", "calibrated"])
-    assert found.sel(method="plug-in").std() == pytest.approx(sd, rel=0.01)
+    assert found.sel(estimator="plug-in").std() == pytest.approx(sd, rel=0.01)
     plug_in, calibrated = np.sqrt(((found - setting["beliefs"].mean()) ** 2).mean("replication"))
     assert calibrated < (1.2 if setting is EXPONENTIAL else 1.1) * plug_in
 
@@ -116,15 +132,15 @@ def test_figure_1(tmp_path):
 
 
 def test_figure_3(tmp_path):
-    result = example("figure-3", tmp_path).sel(method="plug-in", assumed_risk_aversion="gamma(2, scale=2)")
-    assert result["mean"] == pytest.approx(0.25557, abs=3 * float(result.mean_se))
+    result = example("figure-3", tmp_path).sel(estimator="plug-in", assumed_risk_aversion="gamma(2, scale=2)")
+    assert result.mean_estimate == pytest.approx(0.25557, abs=3 * float(result.mean_estimate_se))
     assert result.sd == pytest.approx(0.0426, abs=3e-4)
 
 
 def test_the_plug_ins_bias_stays(tmp_path):
     result = example("consistency", tmp_path, "forecasters=[1e3, 1e5]", "replications=50")
     assert (abs(result.bias - [0.79018 - 0.8, 0]) < 3 * result.bias_se).all()
-    assert result.coverage.sel(forecasters=100_000, method="plug-in") == 0
+    assert result.coverage.sel(forecasters=100_000, estimator="plug-in") == 0
 
 
 @pytest.mark.parametrize("size", ["forecasters", "replications"])

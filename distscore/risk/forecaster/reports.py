@@ -9,10 +9,10 @@ import numpy as np
 
 from distscore.arrays import Array, Data, is_labelled, is_lazy, slices_up_to
 from distscore.errors import InputError, require_choice
-from distscore.risk import binary, simplex
 from distscore.risk.checks import normalised, reals, require_probabilities
-from distscore.risk.rules import Scheme
-from distscore.risk.utilities import CARA, Utility
+from distscore.risk.forecaster import binary, simplex
+from distscore.risk.forecaster.rules import Scheme
+from distscore.risk.forecaster.utilities import CARA, Utility
 from distscore.threads import on_all_cores
 
 OutcomeDim: TypeAlias = str | int | None

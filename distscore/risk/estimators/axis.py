@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from distscore.arrays import Array
-from distscore.risk.cubics import Cubics
-from distscore.risk.model import Model
+from distscore.risk.estimators.cubics import Cubics
+from distscore.risk.estimators.model import Model
 
 PIECES = 512
 CERTAIN = 40.0  # a logit beyond this is taken for certainty
@@ -34,7 +34,8 @@ class Axis:
         unit = 1 / float(np.clip(slopes.max(), 1, 1 / step))
         low, high = model.ends.clip(-CERTAIN, CERTAIN)
         margin = min(_AT_THE_LIMIT, (high - low) / 100)
-        return cls(unit, *np.arcsinh(np.array([low + margin, high - margin]) / unit).tolist(), tuple(model.ends))
+        start, stop = np.arcsinh(np.array([low + margin, high - margin]) / unit).tolist()
+        return cls(unit, start, stop, tuple(model.ends))
 
     def positions(self, reports: Array) -> Array:
         scaled = reports * (1 / self.unit)

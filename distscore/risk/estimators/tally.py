@@ -13,10 +13,10 @@ import numpy as np
 from distscore.arrays import Array, Box, Source, is_lazy, length, slices_up_to
 from distscore.engine.plan import Inputs, Known, Stage, State, added
 from distscore.errors import InputError
-from distscore.risk.binary import logit
 from distscore.risk.checks import normalised, require_probabilities
-from distscore.risk.rules import Rule
-from distscore.risk.transforms import Estimator, Transform, size_class
+from distscore.risk.estimators.transforms import Estimator, Transform, size_class
+from distscore.risk.forecaster.binary import logit
+from distscore.risk.forecaster.rules import Rule
 
 BATCH = 2**15
 _BOX = 2**19

@@ -13,13 +13,13 @@ from distscore.arrays import Array, even_slice, parts_of
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import Known, Plan, State, unit_seconds
 from distscore.risk.checks import whole_number
-from distscore.risk.intervals import require_level
-from distscore.risk.laws import aversion_law, belief_law
-from distscore.risk.model import CURVE_BELIEFS, Model
-from distscore.risk.rules import Scheme
-from distscore.risk.scenario import Scenario
-from distscore.risk.transforms import Estimator
-from distscore.risk.utilities import Family
+from distscore.risk.estimators.intervals import require_level
+from distscore.risk.estimators.laws import aversion_law, belief_law
+from distscore.risk.estimators.model import CURVE_BELIEFS, Model
+from distscore.risk.estimators.transforms import Estimator
+from distscore.risk.forecaster.rules import Scheme
+from distscore.risk.forecaster.utilities import Family
+from distscore.risk.simulation.scenario import Scenario
 from distscore.sweep.grid import Cell, Grid
 from distscore.sweep.histograms import BINS, Histogram
 from distscore.sweep.moments import Moments
@@ -29,7 +29,7 @@ MOST_FORECASTERS = 10**10
 MOST_REPLICATIONS = 10**10
 
 # The parameters that change only the analysis. Their cells share one unit, and so its draws.
-ANALYSING = ("assumed_risk_aversion", "assumed_honest", "assumed_noise", "method")
+ANALYSING = ("assumed_risk_aversion", "assumed_honest", "assumed_noise", "estimator")
 
 _SECONDS_PER_FORECASTER = 2.5e-8
 _FEWEST_SECONDS_PER_UNIT = 0.01
@@ -64,8 +64,8 @@ class Recovery(Experiment):
         estimators = []
         for analysis in self.analyses:
             aversion, honest, noise, method = (analysis[name] for name in ANALYSING)
-            assumed = {"aversion": aversion if aversion is None else aversion_law(aversion, ANALYSING[0])}
-            assumed |= {"honest": honest, "noise": noise}
+            aversion = aversion if aversion is None else aversion_law(aversion, "assumed_risk_aversion")
+            assumed = {"aversion": aversion, "honest": honest, "noise": noise}
             model = replace(truth, **{name: value for name, value in assumed.items() if value is not None})
             estimators.append(Estimator(model, method, self.moment))
         return estimators
@@ -120,13 +120,17 @@ class Recovery(Experiment):
             "sd": errors.standard_deviation(),
             "rmse": errors.root_mean_square(),
             "coverage": covered.mean(),
-            "mean": (errors.mean()[0] + truth, errors.mean()[1]),
+            "mean_estimate": (errors.mean()[0] + truth, errors.mean()[1]),
             "width": widths.mean(),
         }
         return {
             **{name + suffix: pair[at] for name, pair in statistics.items() for at, suffix in enumerate(["", "_se"])},
-            "truth": truth, "n_replications": errors.count, "histogram": histogram.counts, **kept,
-            "bin_centre": histogram.centres, "expected_report": scenario.model.expected_reports(CURVE_BELIEFS),
+            "truth": truth,
+            "n_replications": errors.count,
+            "histogram": histogram.counts,
+            **kept,
+            "bin_centre": histogram.centres,
+            "expected_report": scenario.model.expected_reports(CURVE_BELIEFS),
         }
 
 
@@ -144,6 +148,8 @@ def _pooled(state: State) -> State:
 
 def recovery(parameters: Mapping[str, Any], replications: int, **settings: Any) -> Computation:
     """Any of the parameters may be a list. The settings are the other fields of `Recovery`."""
+    # A dimension named "method" would be a trap, since xarray's `sel` has an option of that name.
+    parameters = {"estimator" if name == "method" else name: value for name, value in parameters.items()}
     grid = Grid({name: value for name, value in parameters.items() if name not in ANALYSING})
     analyses = Grid({name: parameters[name] for name in ANALYSING})
     replications = whole_number("replications", replications, 1, MOST_REPLICATIONS)
@@ -172,7 +178,7 @@ def _fields(generating: tuple[str, ...], dims: tuple[str, ...]) -> dict[str, Fie
         "sd": {"long_name": "standard deviation of the estimate", **unpooled},
         "rmse": {"long_name": "root mean square error", "pooling": "rms", "orientation": "lower is better", **weighted},
         "coverage": {"long_name": "share of intervals that hold the truth", **weighted},
-        "mean": {"long_name": "mean estimate", **weighted},
+        "mean_estimate": weighted,
         "width": {"long_name": "mean width of the interval", **weighted},
     }
     fields = {"truth": Field(generating, {"long_name": "what is estimated"}, is_detail=True)}

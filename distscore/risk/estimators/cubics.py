@@ -35,7 +35,7 @@ class Cubics:
 
     def __call__(self, points: Array) -> Array:
         """A row for each function, from a flat array of points."""
-        from distscore.risk.loops import evaluate
+        from distscore.risk.estimators.lookup import evaluate
 
         values, density = np.empty((self.functions, len(points))), (len(self.pieces) - 2) / (self.stop - self.start)
         evaluate(self.pieces, self.start, density, np.ascontiguousarray(points), values)

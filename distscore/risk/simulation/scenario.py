@@ -8,9 +8,9 @@ import numpy as np
 
 from distscore.arrays import Array, length, parts_of
 from distscore.risk.checks import number
-from distscore.risk.laws import Law
-from distscore.risk.model import Model
-from distscore.risk.transforms import Transform
+from distscore.risk.estimators.laws import Law
+from distscore.risk.estimators.model import Model
+from distscore.risk.estimators.transforms import Transform
 from distscore.sweep.seeds import stream
 
 _CHUNK = 2**15  # forecasters in the cache at once

@@ -11,7 +11,7 @@ import pandas as pd
 
 from distscore.arrays import Array
 from distscore.errors import InputError, require_choice
-from distscore.risk.surveys import MOST_STRATA, ReportsSpec, Survey
+from distscore.risk.debiasing.surveys import MOST_STRATA, ReportsSpec, Survey
 
 MOST_CONDITIONS = 100
 

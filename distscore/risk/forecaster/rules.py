@@ -11,9 +11,11 @@ import numpy as np
 from distscore.arrays import Array
 from distscore.errors import InputError, require_choice
 from distscore.risk.checks import SLACK, number
-from distscore.risk.utilities import Utility
+from distscore.risk.forecaster.utilities import Utility
 
 Limits = tuple[float, float]
+
+LOGARITHMIC, QUADRATIC, SPHERICAL = range(3)  # the formulas of the compiled solver
 
 
 class Scheme(ABC):
@@ -219,6 +221,9 @@ def _require_proper(rule: CustomRule, outcomes: int) -> None:
             raise InputError(
                 "This custom rule is not strictly proper: a lie can earn more. Rules are rewards, not losses."
             )
+
+
+FORMULAS: dict[type, int] = {Logarithmic: LOGARITHMIC, Quadratic: QUADRATIC, Brier: QUADRATIC, Spherical: SPHERICAL}
 
 
 def named_rule(name: str, scale: float, shift: float, limits: Sequence[float] | None) -> Rule:

@@ -12,17 +12,17 @@ from distscore.arrays import Array, Data, is_labelled, is_lazy
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import Known, Plan, Stage, State
 from distscore.errors import InputError, require_choice
-from distscore.risk import simplex
-from distscore.risk.binary import logit
 from distscore.risk.checks import reals
-from distscore.risk.intervals import estimate_fields, require_level
-from distscore.risk.laws import aversion_law
-from distscore.risk.model import Model, Moment
-from distscore.risk.reports import OutcomeDim, axis_of, dim_of
-from distscore.risk.rules import Scheme
-from distscore.risk.tally import ArrayReports, Batch, Estimating, Tally
-from distscore.risk.transforms import Estimator, Method, plug_in_weights
-from distscore.risk.utilities import CARA, Family
+from distscore.risk.estimators.intervals import estimate_fields, require_level
+from distscore.risk.estimators.laws import aversion_law
+from distscore.risk.estimators.model import Model, Moment
+from distscore.risk.estimators.tally import ArrayReports, Batch, Estimating, Tally
+from distscore.risk.estimators.transforms import Estimator, Method, plug_in_weights
+from distscore.risk.forecaster import simplex
+from distscore.risk.forecaster.binary import logit
+from distscore.risk.forecaster.reports import OutcomeDim, axis_of, dim_of
+from distscore.risk.forecaster.rules import Scheme
+from distscore.risk.forecaster.utilities import CARA, Family
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -72,7 +72,7 @@ def mean_belief(
     model = Model(rule, utility, aversion_law(risk_aversion), honest, noise, rounding).checked(axes.outcomes)
     estimator, omits = Estimator(model, method, moment), nan_policy == "omit"
     common = (ArrayReports(axes.array, axes.kept, axes.outcome), model.rule, axes.size(axes.kept), omits)
-    stages: list[Stage]
+    stages: Sequence[Stage]
     if axes.outcomes is None:
         stages = [Tally(*common)] * omits + [_Binary(*common, estimator=estimator, forecasters=axes.size(axes.pooled))]
     else:

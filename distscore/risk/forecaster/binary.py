@@ -8,11 +8,10 @@ import numpy as np
 
 from distscore.arrays import Array
 from distscore.errors import InputError
-from distscore.risk.rules import Brier, Logarithmic, Quadratic, Rule, Scheme, Spherical
-from distscore.risk.utilities import CARA, CRRA, Utility
+from distscore.risk.forecaster.rules import FORMULAS, Rule, Scheme
+from distscore.risk.forecaster.utilities import CARA, CRRA, Utility
 
 _LARGEST_LOGIT = 745.2  # of the smallest positive float
-_CODES: dict[type, int] = {Logarithmic: 0, Quadratic: 1, Brier: 1, Spherical: 2}  # as in `loops`
 
 
 def logit(probability: Array | float) -> Array:
@@ -57,7 +56,7 @@ def report_logits(beliefs: Array, rule: Rule, utility: Utility) -> Array:
     with np.errstate(all="ignore"):
         if not rule.is_proper:
             reports = _under_linear_rule(beliefs, rule, utility)
-        elif type(rule) in _CODES and isinstance(utility, CARA | CRRA):
+        elif type(rule) in FORMULAS and isinstance(utility, CARA | CRRA):
             reports = _by_newton(beliefs, rule, utility, cap)
         else:
             reports = _by_bracketing(beliefs, rule, utility, cap)
@@ -65,11 +64,11 @@ def report_logits(beliefs: Array, rule: Rule, utility: Utility) -> Array:
 
 
 def _by_newton(beliefs: Array, rule: Rule, utility: CARA | CRRA, cap: float) -> Array:
-    from distscore.risk import loops
+    from distscore.risk.forecaster import newton
 
     shape = np.broadcast_shapes(beliefs.shape, *map(np.shape, utility.parameters))
     size = int(np.prod(shape))
-    work = np.empty((3, size + -size % loops.LANES))
+    work = np.empty((3, size + -size % newton.LANES))
     work[:, size:] = 0
     logits, coefficients, poorest = (row[:size].reshape(shape) for row in work)
     logits[...] = beliefs
@@ -77,7 +76,7 @@ def _by_newton(beliefs: Array, rule: Rule, utility: CARA | CRRA, cap: float) -> 
         coefficients[...], poorest[...] = utility.coefficient, (utility.wealth + rule.base) / rule.scale
     else:
         np.multiply(utility.coefficient, rule.scale, out=coefficients)
-    loops.solve(_CODES[type(rule)], isinstance(utility, CRRA), float(cap), work)
+    newton.solve(FORMULAS[type(rule)], isinstance(utility, CRRA), float(cap), work)
     return np.asarray(logits)
 
 

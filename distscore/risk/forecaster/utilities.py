@@ -135,7 +135,7 @@ class CRRA(Utility):
 
     def require_defined(self, least: float, most: float) -> None:
         poorest = np.nanmin(np.where(self.coefficient > 0, self.wealth, np.inf), initial=np.inf)
-        if poorest < np.inf and poorest + least < -1e-14 * abs(least):
+        if poorest < np.inf and poorest + least * (1 - 1e-14) < 0:
             remedy = f"Raise the wealth or the rule's shift by at least {-(poorest + least):.6g}"
             remedy = remedy if least > -np.inf else "Give the rule limits, such as (0.1, 0.9), and a shift"
             raise InputError(

@@ -8,9 +8,9 @@ import numpy as np
 from distscore.arrays import Array, Data, is_labelled, is_lazy
 from distscore.errors import InputError
 from distscore.risk.checks import reals
-from distscore.risk.reports import axis_of, dim_of, optimal_report
-from distscore.risk.rules import Scheme
-from distscore.risk.utilities import Utility
+from distscore.risk.forecaster.reports import axis_of, dim_of, optimal_report
+from distscore.risk.forecaster.rules import Scheme
+from distscore.risk.forecaster.utilities import Utility
 
 _TIE = 1e-9
 
@@ -83,7 +83,7 @@ class _Outcomes:
 
     def __init__(self, data: Data, dim: str | int) -> None:
         self.dim: Any = dim_of(dim, data) if is_labelled(data) else axis_of(dim, np.ndim(data)) - np.ndim(data)
-        self.count: int = data.sizes[self.dim] if is_labelled(data) else np.shape(data)[self.dim]
+        self.count: int = np.shape(data)[data.get_axis_num(self.dim) if is_labelled(data) else self.dim]
 
     def combined(self, data: Data, matrix: Array) -> Data:
         """The sums that the rows of the matrix weigh, in place of the outcomes."""

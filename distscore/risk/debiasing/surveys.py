@@ -16,7 +16,7 @@ from distscore.data.table_sql import Database, database
 from distscore.data.tables import Table, is_table
 from distscore.engine.plan import Inputs
 from distscore.errors import InputError, listed, require_choice
-from distscore.risk.tally import BATCH, ArrayReports, Batch, Reports
+from distscore.risk.estimators.tally import BATCH, ArrayReports, Batch, Reports
 from distscore.spec import TableSpec
 
 Units: TypeAlias = Literal["proportion", "percent"]
@@ -164,7 +164,7 @@ class _InStore(ArrayReports):
             keys[key] = np.expand_dims(values, [axis for axis in range(len(box)) if axis not in axes])
         shape = self._keyed_shape(box)
         return pd.DataFrame(
-            {key: np.broadcast_to(values, shape).ravel() for key, values in keys.items()} or {"all": [0]}
+            {key: np.broadcast_to(values, shape).ravel() for key, values in keys.items()} or {"all": np.zeros(1)}
         )
 
 

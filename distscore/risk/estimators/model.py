@@ -10,12 +10,12 @@ from scipy.special import ndtr
 
 from distscore.arrays import Array
 from distscore.errors import InputError
-from distscore.risk.binary import belief_logits, expit, logit, paired, report_logits
 from distscore.risk.checks import number
-from distscore.risk.laws import Law
-from distscore.risk.reports import require_scheme
-from distscore.risk.rules import Rule, Scheme
-from distscore.risk.utilities import CARA, Family, Utility
+from distscore.risk.estimators.laws import Law
+from distscore.risk.forecaster.binary import belief_logits, expit, logit, paired, report_logits
+from distscore.risk.forecaster.reports import require_scheme
+from distscore.risk.forecaster.rules import Rule, Scheme
+from distscore.risk.forecaster.utilities import CARA, Family, Utility
 
 FINEST_ROUNDING = 0.001
 CURVE_BELIEFS = np.linspace(0, 1, 51).round(2)

@@ -20,7 +20,7 @@ MOST_CHARACTERS = 100_000
 def read_law(text: str) -> Any:
     """A SciPy distribution, or a pair of values and weights, in which measured values have no weights."""
     name, arguments, keywords = _call(text)
-    builders = {"choice": _choice, "measured": _measured}
+    builders: dict[str, Any] = {"choice": _choice, "measured": _measured}
     if name not in builders:
         require_choice("distribution", name, [*builders, *_scipy_families()])
     try:

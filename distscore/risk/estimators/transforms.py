@@ -8,16 +8,16 @@ import numpy as np
 
 from distscore.arrays import Array
 from distscore.errors import InputError, require_choice
-from distscore.risk.axis import Axis
-from distscore.risk.binary import logit
-from distscore.risk.calibration import Calibration
 from distscore.risk.checks import whole_number
-from distscore.risk.cubics import Cubics
-from distscore.risk.intervals import Estimates, estimates
-from distscore.risk.laws import Law, aversion_law
-from distscore.risk.model import Model, Moment, of_moment
-from distscore.risk.rules import Quadratic
-from distscore.risk.utilities import CARA
+from distscore.risk.estimators.axis import Axis
+from distscore.risk.estimators.calibration import Calibration
+from distscore.risk.estimators.cubics import Cubics
+from distscore.risk.estimators.intervals import Estimates, estimates
+from distscore.risk.estimators.laws import Law, aversion_law
+from distscore.risk.estimators.model import Model, Moment, of_moment
+from distscore.risk.forecaster.binary import logit
+from distscore.risk.forecaster.rules import Quadratic
+from distscore.risk.forecaster.utilities import CARA
 from distscore.threads import one_blas_thread
 
 Method: TypeAlias = Literal["calibrated", "plug-in", "naive"]
@@ -67,7 +67,7 @@ def size_class(forecasters: Array) -> Array:
 
 
 def plug_in_weights(model: Model) -> Array:
-    """From the value implied under each coefficient to the plug-in's functions: the mean, no allowance, the contrasts."""
+    """From the value implied under each coefficient to the plug-in's functions: mean, no allowance, contrasts."""
     return np.column_stack([model.weights, 0 * model.weights, (1 - model.honest) * _contrasts(model.aversion)])
 
 

@@ -5,9 +5,9 @@ from operator import itemgetter
 from typing import Any
 
 from distscore.arrays import Data
-from distscore.risk.experiment import recovery
-from distscore.risk.laws import aversion_law, belief_law, is_distribution
-from distscore.risk.utilities import CARA, Family, Utility
+from distscore.risk.estimators.laws import aversion_law, belief_law, is_distribution
+from distscore.risk.forecaster.utilities import CARA, Family, Utility
+from distscore.risk.simulation.experiment import recovery
 
 
 def simulate(
@@ -31,8 +31,9 @@ def simulate(
 ) -> Data:
     """Draw populations, let each report, and estimate its mean belief: one estimate for each replication.
 
-    The result is a NumPy array. If any argument is a list, it is a DataArray with a dimension for each list. A list
-    of plain numbers for a distribution holds measured values, as in `mean_belief`, which explains the other arguments.
+    The result is a NumPy array. If any argument is a list, it is a DataArray with a dimension for each list; that
+    of `method` is "estimator". A list of plain numbers for a distribution holds measured values, as in
+    `mean_belief`, which explains the other arguments.
 
     Args:
         beliefs: A SciPy distribution on [0, 1], a number, or an array to draw from.
@@ -48,9 +49,14 @@ def simulate(
         "utility": list(map(_Labelled, utility)) if isinstance(utility, list) else utility,
         "beliefs": _laws(beliefs, belief_law),
         "risk_aversion": _laws(risk_aversion, aversion_law),
-        "dependence": dependence, "honest": honest, "noise": noise, "rounding": rounding,
+        "dependence": dependence,
+        "honest": honest,
+        "noise": noise,
+        "rounding": rounding,
         "assumed_risk_aversion": None if assumed_risk_aversion is None else _laws(assumed_risk_aversion, aversion_law),
-        "assumed_honest": assumed_honest, "assumed_noise": assumed_noise, "method": method,
+        "assumed_honest": assumed_honest,
+        "assumed_noise": assumed_noise,
+        "method": method,
     }
     settings = {"incentives": itemgetter("rule", "utility"), "seed": seed, "moment": moment, "level": 0.95}
     computation = recovery(parameters, replications, keeps=True, summarises=False, **settings)

@@ -10,13 +10,13 @@ from distscore.arrays import Array
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import Known, Plan, Stage, State
 from distscore.errors import InputError
-from distscore.risk.fitting import MOST_QUESTIONS, Ladder, tells_aversion
-from distscore.risk.groups import Groups
-from distscore.risk.intervals import estimate_fields
-from distscore.risk.model import CURVE_BELIEFS
-from distscore.risk.surveys import Survey
-from distscore.risk.tally import Batch, Estimating, Tally
-from distscore.risk.transforms import Estimator
+from distscore.risk.debiasing.fitting import MOST_QUESTIONS, Ladder, tells_aversion
+from distscore.risk.debiasing.groups import Groups
+from distscore.risk.debiasing.surveys import Survey
+from distscore.risk.estimators.intervals import estimate_fields
+from distscore.risk.estimators.model import CURVE_BELIEFS
+from distscore.risk.estimators.tally import Batch, Estimating, Tally
+from distscore.risk.estimators.transforms import Estimator
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class Debiasing:
         stages: list[Stage] = [_Count(*common, job=self), *[_Test(*common, job=self)] * bool(self.corrections)]
         memory = 8 * 40 * 8 * (len(self.conditions) + len(self.groups))
         plan = Plan(survey.inputs, [*stages, _Estimate(*common, job=self)], self._finish, memory)
-        labels = {**self.groups.labels, "multiple": MULTIPLES, "probability": CURVE_BELIEFS}
+        labels: dict[str, Any] = {**self.groups.labels, "multiple": MULTIPLES, "probability": CURVE_BELIEFS}
         labels |= {"correction": np.array(self.corrections, object)} if self.corrections else {}
         fields = result_fields(tuple(self.groups.labels), self.estimators[0].method, self.level, bool(self.corrections))
         return Computation(plan, Layout(fields, {dim: len(values) for dim, values in labels.items()}, labels))
@@ -89,12 +89,12 @@ class Debiasing:
         sensitivity = means[: len(MULTIPLES)].clip(0, 1)
         return {
             **found.questioned()._asdict(),
-            "n_reports": chosen[0], "n_omitted": self.groups.totals(counts["omitted"]),
-            "naive": means[len(MULTIPLES)].clip(0, 1), "sensitivity": sensitivity.T,
-
-                "if_half_as_averse": sensitivity[MULTIPLES.index(0.5)],
-                "if_twice_as_averse": sensitivity[MULTIPLES.index(2)]
-            ,
+            "n_reports": chosen[0],
+            "n_omitted": self.groups.totals(counts["omitted"]),
+            "naive": means[len(MULTIPLES)].clip(0, 1),
+            "sensitivity": sensitivity.T,
+            "if_half_as_averse": sensitivity[MULTIPLES.index(0.5)],
+            "if_twice_as_averse": sensitivity[MULTIPLES.index(2)],
             "risk_aversion": np.array(multiple * first.model.aversion.moment(1)),
             "risk_aversion_se": np.array(error * first.model.aversion.moment(1) if self.fits else np.nan),
             "expected_report": (shares[:, None] * curves).sum(axis=0),
@@ -115,7 +115,7 @@ class Debiasing:
             )
         if self.fits and test["is_at_top"]:
             log.warning("No risk aversion explains the known questions. Check that reports are of the same event.")
-        multiples = {"none": 0, "assumed": 1, "fitted": test["multiple"]}
+        multiples = {"none": 0, "assumed": 1, "fitted": float(test["multiple"])}
         mean = self.estimators[0].model.aversion.moment(1)
         return {
             "held_out_error": errors,
@@ -179,7 +179,7 @@ class _Test(_Estimate):
         return (_COUNT,)
 
     def estimators(self, known: Known) -> list[list[Estimator]]:
-        rungs = Ladder.of(self.job.estimators[0].model).multiples if "fitted" in self.job.corrections else []
+        rungs = Ladder.of(self.job.estimators[0].model).multiples if "fitted" in self.job.corrections else np.empty(0)
         return [self.job.scaled(1, method="naive", moment=1), *(self.job.scaled(at, moment=1) for at in [1, *rungs])]
 
     def chosen(self, batch: Batch) -> Batch:

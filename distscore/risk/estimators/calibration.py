@@ -7,9 +7,9 @@ as the number of forecasters N grows, and at small N it is no noisier than it ne
 import numpy as np
 
 from distscore.arrays import Array
-from distscore.risk.axis import PIECES, Axis
-from distscore.risk.binary import expit
-from distscore.risk.model import Model
+from distscore.risk.estimators.axis import PIECES, Axis
+from distscore.risk.estimators.model import Model
+from distscore.risk.forecaster.binary import expit
 
 _PIECES_PER_KNOT = 4
 _BELIEFS = 401

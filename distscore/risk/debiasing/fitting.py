@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from distscore.arrays import Array
-from distscore.risk.binary import belief_logits
-from distscore.risk.model import Model
+from distscore.risk.estimators.model import Model
+from distscore.risk.forecaster.binary import belief_logits
 
 MOST_QUESTIONS = 5000
 
@@ -68,4 +68,4 @@ def _lowest(losses: Array) -> Array:
     middle = lowest.clip(1, len(_FINE) - 2)
     before, at, after = (np.take_along_axis(losses, middle[None] + side, axis=0)[0] for side in (-1, 0, 1))
     bend = np.where(before + after > 2 * at, before + after - 2 * at, np.inf)
-    return np.where(lowest == middle, middle + (before - after) / (2 * bend), lowest) * _FINE[1]
+    return np.asarray(np.where(lowest == middle, middle + (before - after) / (2 * bend), lowest) * _FINE[1])

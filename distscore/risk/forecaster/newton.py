@@ -1,4 +1,4 @@
-"""The compiled loops: optimal reports for the built-in rules and utilities, and the values of piecewise cubics."""
+"""The compiled solver for reports about one event, under the built-in proper rules and utilities."""
 
 import math
 
@@ -20,8 +20,8 @@ from distscore.kernels.simd import (
     store,
     zeros,
 )
+from distscore.risk.forecaster.rules import LOGARITHMIC, QUADRATIC
 
-LOGARITHMIC, QUADRATIC, SPHERICAL = range(3)
 LANES = lanes(np.dtype(np.float64))
 
 _LN_2 = math.log(2)
@@ -85,17 +85,3 @@ def solve(rule: int, is_relative: bool, cap: float, work: Array) -> None:
                 break
         logit = _if_negative(size - 746.0, logit, size)  # certainty is reported as it is
         store(work, (0, start), _if_negative(signed, -logit, logit))
-
-
-@compiled
-def evaluate(pieces: Array, start: float, density: float, points: Array, values: Array) -> None:
-    """`pieces` has the shape (pieces, functions, 4). The first and last serve all the points beyond either end."""
-    last = len(pieces) - 1.0
-    for function in range(pieces.shape[1]):
-        for at in range(len(points)):
-            position = (points[at] - start) * density + 1
-            position = min(position, last) if position > 0 else 0.0
-            piece = np.uint64(position)
-            x = position - piece
-            cubic = pieces[piece, function, 3] * x + pieces[piece, function, 2]
-            values[function, at] = (cubic * x + pieces[piece, function, 1]) * x + pieces[piece, function, 0]

@@ -10,8 +10,8 @@ import numpy as np
 
 from distscore.arrays import Array
 from distscore.errors import InputError, RunError
-from distscore.risk.rules import Rule, Smooth
-from distscore.risk.utilities import Utility
+from distscore.risk.forecaster.rules import Rule, Smooth
+from distscore.risk.forecaster.utilities import Utility
 
 MOST_DENSE_OUTCOMES = 200
 

@@ -13,10 +13,10 @@ from scipy.special import ndtr, ndtri
 
 from distscore.arrays import Array
 from distscore.errors import InputError
-from distscore.risk.binary import logit
 from distscore.risk.checks import reals
-from distscore.risk.cubics import Cubics
-from distscore.risk.law_text import read_law
+from distscore.risk.estimators.cubics import Cubics
+from distscore.risk.estimators.law_text import read_law
+from distscore.risk.forecaster.binary import logit
 
 _REACH = 6.0  # of the tables and the quadrature, in normal scores
 _PIECES = 160
@@ -158,7 +158,7 @@ def _remembered_law(given: Any, name: str) -> Law:
     described = read_law(given) if isinstance(given, str) else given
     label = given if isinstance(given, str) else _label(given)
     if isinstance(described, tuple):
-        return _atoms(*described, label, name)
+        return _atoms(described[0], described[1], label, name)
     try:
         low, high = map(float, np.ravel(described.support()))
         middle = _quantiles(described, np.zeros(1)).item()

@@ -7,8 +7,8 @@ import numpy as np
 
 from distscore.arrays import Array, Data
 from distscore.errors import InputError
-from distscore.risk.rules import Rule, Scheme
-from distscore.risk.utilities import CARA, Utility, probes
+from distscore.risk.forecaster.rules import Rule, Scheme
+from distscore.risk.forecaster.utilities import CARA, Utility, probes
 
 
 def in_utiles(rule: Rule, utility: Utility) -> Scheme:

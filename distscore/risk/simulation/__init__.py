@@ -1,0 +1,1 @@
+"""Simulated populations, and how well each estimator recovers their mean belief."""
