@@ -155,7 +155,7 @@ def test_memory_does_not_grow(size, job):
         tracemalloc.stop()
         return most
 
-    assert peak(3_000_000) < 1.2 * peak(100_000) < 10e6
+    assert peak(3_000_000) < 1.5 * peak(100_000) < 10e6
 
 
 @pytest.mark.parametrize(

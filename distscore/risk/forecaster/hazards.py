@@ -83,7 +83,7 @@ class _Outcomes:
 
     def __init__(self, data: Data, dim: str | int) -> None:
         self.dim: Any = dim_of(dim, data) if is_labelled(data) else axis_of(dim, np.ndim(data)) - np.ndim(data)
-        self.count: int = np.shape(data)[data.get_axis_num(self.dim) if is_labelled(data) else self.dim]
+        self.count: int = data.sizes[self.dim] if is_labelled(data) else _array(data).shape[self.dim]
 
     def combined(self, data: Data, matrix: Array) -> Data:
         """The sums that the rows of the matrix weigh, in place of the outcomes."""

@@ -1,0 +1,142 @@
+"""Risk-averse reports and simulations, beside vectorised SciPy.
+
+As a script it times every built-in rule and utility, each interface, and a sweep of a billion forecasters:
+python -m benchmarks.risk [pairs] [interfaces] [commands] [billion]
+"""
+
+import sys
+import tempfile
+import timeit
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy import special, stats
+from scipy.optimize.elementwise import find_root
+
+import distscore as ds
+from benchmarks.racing import Race, measured
+from distscore.threads import on_all_cores
+
+risk = ds.risk
+BELIEFS, AVERSION = stats.beta(1.5, 4), stats.gamma(2, scale=1.5)
+FORECASTERS, REPLICATIONS, AT_ONCE = 100, 40_000, 50_000
+PAIRS = [
+    *((rule(), risk.CARA) for rule in (risk.Spherical, risk.Logarithmic, risk.Quadratic, risk.Brier, risk.Linear)),
+    *((rule, risk.CRRA) for rule in (risk.Spherical(), risk.Quadratic(shift=2), risk.Brier(shift=2), risk.Linear())),
+    (risk.Logarithmic(shift=3, limits=(0.1, 0.9)), risk.CRRA),
+]
+
+
+def simulated(rule=PAIRS[0][0], utility=risk.CARA, method="plug-in"):
+    sizes = {"forecasters": FORECASTERS, "replications": REPLICATIONS}
+    return risk.simulate(
+        beliefs=BELIEFS, risk_aversion=AVERSION, rule=rule, utility=utility, method=method, **sizes
+    ).mean()
+
+
+def behind(report, coefficient):
+    """The belief behind a report, under the spherical rule and CARA."""
+    lead = (2 * report - 1) / np.sqrt(report**2 + (1 - report) ** 2)
+    return special.expit(special.logit(report) + coefficient * lead)
+
+
+def scipy_reports(beliefs, coefficients):
+    return find_root(lambda report, belief, a: behind(report, a) - belief, (0.0, 1.0), args=(beliefs, coefficients)).x
+
+
+def scipy_simulation():
+    reports = np.linspace(0, 1, 2001)
+    plug_in = behind(reports[:, None], AVERSION.ppf((np.arange(200) + 0.5) / 200)).mean(axis=1)
+
+    def mean(seed):
+        rng = np.random.default_rng(seed)
+        drawn = scipy_reports(*(law.rvs(AT_ONCE, random_state=rng) for law in (BELIEFS, AVERSION)))
+        return np.interp(drawn, reports, plug_in).mean()
+
+    return np.mean(list(on_all_cores(mean, range(FORECASTERS * REPLICATIONS // AT_ONCE))))
+
+
+def reports_race(rng):
+    beliefs, coefficients = rng.random((40, AT_ONCE)), rng.gamma(2, 1.5, (40, AT_ONCE))
+    return Race(
+        lambda: risk.optimal_report(beliefs, rule=risk.Spherical(), utility=risk.CARA(coefficients)).mean(),
+        {
+            "SciPy": lambda: np.mean(
+                list(on_all_cores(lambda at: scipy_reports(beliefs[at], coefficients[at]), range(40)))
+            )
+        },
+    )
+
+
+RACES = {
+    "risk-simulate": lambda rng: Race(simulated, {"SciPy": scipy_simulation}, tolerance=1e-3),
+    "risk-reports": reports_race,
+}
+
+
+def show(title, call, repeat=3):
+    call()
+    times = 1e3 * np.array(timeit.repeat(call, number=1, repeat=repeat))
+    print(f"{title}: {times.min():.3g} to {times.max():.3g} ms", flush=True)
+
+
+def pairs():
+    for rule, utility in PAIRS:
+        show(f"{rule}, {utility.__name__}", partial(simulated, rule, utility), repeat=5)
+    show("The first, calibrated", partial(simulated, method="calibrated"), repeat=5)
+
+
+def interfaces():
+    import dask.array as da
+    import xarray as xr
+
+    rng, one = np.random.default_rng(0), {"rule": risk.Quadratic(), "utility": risk.CARA(2)}
+    calls = {
+        "optimal_report": partial(risk.optimal_report, **one),
+        "implied_belief": partial(risk.implied_belief, **one),
+        "mean_belief": lambda data: risk.mean_belief(data, rule=one["rule"], risk_aversion=AVERSION).estimate,
+    }
+    small, large = rng.random(100), rng.random(10**7)
+    inputs = {"100": small, "1e7": large, "1e7, Dask": da.from_array(large, 10**6), "1e7, xarray": xr.DataArray(large)}
+    for name, call in calls.items():
+        for title, data in inputs.items():
+            show(f"{name}, {title}", lambda call=call, data=data: np.asarray(call(data)))
+    for shape in [(100, 3), (10**5, 3), (100, 3000)]:
+        vectors = rng.dirichlet(np.ones(shape[1]), shape[0])
+        show(f"optimal_report, {shape}", partial(risk.optimal_report, vectors, **one, outcome_dim=1))
+
+
+def commands():
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        question = np.arange(60_000) % 10
+        truth = 10 * question + 5
+        answer = np.rint(25 + truth / 2 + rng.uniform(-9, 9, len(truth)))
+        pd.DataFrame({"question": question, "truth": truth, "answer": answer}).to_csv(f"{folder}/reports.csv")
+        common = f"debias {folder}/reports.csv -o {folder}/out.zarr --overwrite --report answer --by question --percent"
+        for options in (
+            "--risk-aversion 1",
+            "--known truth",
+            "--risk-aversion gamma(2)",
+            "--risk-aversion gamma(2) --known truth",
+        ):
+            seconds = [measured(*f"{common} --rule quadratic {options}".split())[0] for _ in range(3)]
+            print(f"debias on 1 MB, {options}: {min(seconds):.2f} to {max(seconds):.2f} s", flush=True)
+
+
+def billion():
+    job = Path(__file__).parents[1] / "jobs/risk-consistency.toml"
+    for forecasters in (100, 10**8):
+        with tempfile.TemporaryDirectory() as folder:
+            sizes = ["--set", f"forecasters={forecasters}", "--set", f"replications={10**9 // forecasters}"]
+            seconds, megabytes = measured("run", job, "-o", f"{folder}/out.zarr", *sizes)
+            print(f"1e9 forecasters in populations of {forecasters:,}: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (pairs, interfaces, commands, billion)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
