@@ -1,6 +1,5 @@
 """Lays observations, weights and other forecasts on the axes of a forecast, by their labels. It never joins in silence."""
 
-import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -15,8 +14,6 @@ from distscore.data.labels import positions
 from distscore.data.roles import Described, times_along, units_of
 from distscore.data.views import Lookup, View
 from distscore.errors import InputError, listed
-
-log = logging.getLogger(__name__)
 
 GRID_ROLES = ("latitude", "longitude")
 
@@ -129,9 +126,7 @@ def _counterpart(space: Described, other: Described, dim: str) -> str:
 
 
 def _by_valid_time(space: Described, other: Described) -> Lookup:
-    found, grain = times.matched(space.valid, other.valid, other.title)
-    if grain in ("month", "year"):
-        log.info("The times of %s are matched by %s.", other.title, grain)
+    found, _ = times.matched(space.valid, other.valid, other.title)
     return Lookup(_axes(space, space.valid_dims or ()), found.astype(np.int32))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from os.path import commonprefix
 from typing import Any, Literal, TypeAlias
 
 import xarray as xr
@@ -54,6 +55,14 @@ class Catalog:
             raise InputError(f"The output {self._output} overlaps the input {location}. Choose another output.")
         self._inputs[role] = _Watched(location, look(), look)
         return self._inputs[role].stamps
+
+    def watch_files(self, role: str, locations: Sequence[str]) -> None:
+        """The same for files that were picked from a folder, in which the output may lie too."""
+
+        def look() -> Stamps:
+            return {location: files.stamp_of(location) for location in locations}
+
+        self._inputs[role] = _Watched(commonprefix(list(locations)).rpartition("/")[0], look(), look)
 
     def files(self) -> list[Stamps]:
         return [entry.stamps for entry in self._inputs.values()]

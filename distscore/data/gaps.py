@@ -40,7 +40,9 @@ class Gaps:
     def __getitem__(self, box: Box) -> Array:
         indices = [np.arange(span.start, span.stop) // chunk for span, chunk in zip(box, self.chunks, strict=True)]
         touched = np.ix_(*(np.arange(index[0], index[-1] + 1) for index in indices))
-        numbers = ((np.ravel_multi_index(touched, self.is_absent.shape) + 1) * self.is_absent[touched]).astype(self.dtype)
+        numbers = ((np.ravel_multi_index(touched, self.is_absent.shape) + 1) * self.is_absent[touched]).astype(
+            self.dtype
+        )
         if not numbers.any():
             return np.broadcast_to(self.dtype.type(0), [len(index) for index in indices])
         return np.asarray(numbers[np.ix_(*(index - index[0] for index in indices))])

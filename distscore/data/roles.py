@@ -10,7 +10,7 @@ import xarray as xr
 
 from distscore.data import times
 from distscore.data.times import Times
-from distscore.data.usual import USUAL, usual
+from distscore.data.usual import USUAL, is_plain_time, usual
 from distscore.errors import InputError, listed, require_choice
 
 _STANDARD_NAMES = {
@@ -54,8 +54,7 @@ class Described:
             free = [str(name) for name in array.coords if name not in (*members, *roles.values())]
             if role not in roles and (name := _recognised(role, array, free)):
                 roles[role] = name
-        # Beside a lead, a time that is not called valid is the start time.
-        is_plain = "time" in roles and "valid" not in roles["time"].lower() and not (given or {}).get("time")
+        is_plain = is_plain_time(roles.get("time")) and not (given or {}).get("time")
         if is_plain and "lead" in roles and "init" not in roles and not _shares_dims(array, roles):
             roles["init"] = roles.pop("time")
         return cls(title, array, members, roles)

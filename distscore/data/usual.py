@@ -26,3 +26,8 @@ def usual(role: str, names: Iterable[object]) -> str | None:
     """The one of the names that usually has this role."""
     plain = {"_".join(str(name).lower().replace("-", " ").split()): str(name) for name in names}
     return next((plain[name] for name in USUAL[role] if name in plain), None)
+
+
+def is_plain_time(name: str | None) -> bool:
+    """Whether the name leaves open which time it is. Beside a lead, such a time is the start."""
+    return name is not None and not any(word in name.lower() for word in ("valid", "target"))

@@ -14,7 +14,7 @@ import numpy as np
 from distscore.arrays import Array, Box, Source, is_lazy
 from distscore.blocks import Grid
 from distscore.engine.eager import SECONDS_WORTH_THREADS
-from distscore.engine.plan import Inputs, State
+from distscore.engine.plan import Inputs, State, added
 from distscore.threads import on_all_cores, one_blas_thread
 
 
@@ -32,12 +32,12 @@ class Tiled(ABC):
     @abstractmethod
     def run(self, box: Box, piece: int, inputs: Inputs) -> State: ...
 
-    @abstractmethod
-    def merge(self, earlier: State, later: State) -> State: ...
+    def merge(self, earlier: State, later: State) -> State:
+        return added(earlier, later)
 
-    @abstractmethod
     def finish(self, box: Box, merged: State) -> State:
         """The tile's block of each output."""
+        return merged
 
     def values(self, inputs: Inputs, read_once: Collection[str] = ()) -> dict[str, Any]:
         """Dask arrays if any input is lazy, and otherwise NumPy arrays, computed now."""

@@ -1,0 +1,116 @@
+"""Opens the variables of a job's stores, whether each is one file or many."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import xarray as xr
+from dask.array.core import normalize_chunks
+
+from distscore.arrays import Source
+from distscore.blocks import store_behind
+from distscore.data import mosaic
+from distscore.data.catalog import Catalog
+from distscore.data.formats import open_store
+from distscore.data.gaps import Gaps
+from distscore.data.labelled import chosen, data_variables
+from distscore.data.roles import Described
+from distscore.data.stored import Store
+from distscore.errors import InputError, unknown
+from distscore.verification.spec import ForecastSpec, InputSpec, as_list
+
+_KEYS_OF_TABLES = ("value", "members", "member_column", "draws", "ignore", "sheet", "header", "decimal", "dates")
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    name: str  # among the plan's inputs
+    described: Described
+    chunks: Any  # as they are stored; None if the values lie in one run
+    gaps: Gaps | None = None
+
+    @property
+    def direct(self) -> Source:
+        source = store_behind(self.described.array.data)
+        assert source is not None
+        return source
+
+
+@dataclass
+class Stores:
+    """The files behind one input."""
+
+    spec: InputSpec
+    role: str
+    catalog: Catalog
+    _groups: dict[str, list[Store]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if stray := [key for key in _KEYS_OF_TABLES if getattr(self.spec, key, None) not in (None, False)]:
+            raise InputError(f"{self.spec.path} is not a table, so {stray[0]} does not apply to it.")
+
+    def has(self, variable: str) -> bool:
+        return any(variable.rpartition("/")[2] in store.variables for store in self._stores(variable))
+
+    def only_variable(self, besides: Sequence[str | None]) -> str:
+        store, name = open_store(mosaic.locations(self.spec.path)[0])
+        self._groups.setdefault("", [store, *map(_store, mosaic.locations(self.spec.path)[1:])])
+        names = {chosen(other, name, tuple(besides)) for other in self._groups[""]}
+        if len(names) > 1:
+            raise InputError(
+                f"{self.spec.path} holds several variables: {', '.join(sorted(names))}. Name one with --variable."
+            )
+        return names.pop()
+
+    def forecast(self, variable: str) -> Opened:
+        spec = self.spec
+        assert isinstance(spec, ForecastSpec)
+        opened = self.opened(variable, as_list(spec.member_dim) or None, spec.roles, spec.units)
+        if spec.lead_units:
+            if "lead" not in opened.described.roles:
+                raise InputError(
+                    f"{opened.described.title} has no lead to be in {spec.lead_units}. Name it with --lead."
+                )
+            array, lead = opened.described.array, opened.described.roles["lead"]
+            array = array.assign_coords({lead: array[lead].variable.to_base_variable().copy()})
+            array[lead].attrs["units"] = spec.lead_units
+            return replace(opened, described=replace(opened.described, array=array))
+        return opened
+
+    def opened(
+        self, variable: str, members: Sequence[str] | None = (), roles: Any = None, units: str | None = None
+    ) -> Opened:
+        name, title = f"{self.role} {variable}".strip(), f"{variable!r} in {self.spec.path}".removeprefix("'' in ")
+        array, chunks, gaps = self._array(name, variable)
+        array = array.assign_attrs(units=units) if units else array
+        return Opened(name, Described.of(title, array, members, roles), chunks, gaps)
+
+    def _stores(self, variable: str) -> list[Store]:
+        group = variable.rpartition("/")[0]
+        if group not in self._groups:
+            self._groups[group] = [_store(location, variable) for location in mosaic.locations(self.spec.path)]
+        return self._groups[group]
+
+    def _array(self, role: str, variable: str) -> tuple[xr.DataArray, Any, Gaps | None]:
+        stores, name = self._stores(variable), variable.rpartition("/")[2]
+        if len(stores) > 1:
+            if not (holding := [store for store in stores if name in store.variables]):
+                raise unknown(f"variable in {self.spec.path}:", name, data_variables(stores[0]))
+            stores = holding
+        if len(stores) > 1:
+            missing = self.spec.missing_chunks
+            parts = [self.catalog.array(f"{role} {at}", store, name, missing) for at, store in enumerate(stores)]
+            array = mosaic.combined(parts, [store.location for store in stores])
+            return array, array.chunks, None
+        [store], gaps = stores, None
+        name = chosen(store, name)
+        if self.spec.missing_chunks == "fill":
+            array = self.catalog.array(role, store, name, "fill")
+        else:
+            array, gaps = self.catalog.array_with_gaps(role, store, name)
+        chunks = store.variables[name].chunks
+        return array, chunks and normalize_chunks(chunks, array.shape), gaps
+
+
+def _store(location: str, variable: str | None = None) -> Store:
+    return open_store(location, variable)[0]

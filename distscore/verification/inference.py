@@ -1,0 +1,88 @@
+"""Tests and intervals for means of scores that are correlated in time. Series lie along the last axis."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from distscore.arrays import Array, slices_up_to
+
+FEWEST_TIMES_FOR_AN_INTERVAL = 4
+
+_RESAMPLED_VALUES = 2**22
+
+
+def usual_horizon(times: int) -> int:
+    """How far scores are taken to be correlated where nothing says so."""
+    return max(1, round(times ** (1 / 3)))
+
+
+def diebold_mariano(differences: Array, horizon: int) -> tuple[Array, Array]:
+    """The statistic of Harvey, Leybourne and Newbold (1997), and its two-sided p-value from Student's t.
+
+    Where their estimate of the variance is not positive, Bartlett's weights make it so.
+    """
+    from scipy.special import stdtr
+
+    times = differences.shape[-1]
+    if times <= horizon:
+        return np.full(differences.shape[:-1], np.nan), np.full(differences.shape[:-1], np.nan)
+    mean = differences.mean(axis=-1)
+    centred = differences - mean[..., None]
+    lags = np.arange(horizon)
+    covariances = np.stack([np.vecdot(centred[..., lag:], centred[..., : times - lag]) for lag in lags], axis=-1)
+    plain, tapered = (covariances @ np.where(lags, 2 * taper, 1) for taper in (1, 1 - lags / horizon))
+    variance = np.where(plain > 1e-12 * covariances[..., 0], plain, tapered) / times**2
+    correction = (times + 1 - 2 * horizon + horizon * (horizon - 1) / times) / times
+    with np.errstate(invalid="ignore", divide="ignore"):
+        statistic = np.where(mean == 0, 0, mean * np.sqrt(correction / variance))
+    return statistic, 2 * stdtr(times - 1, -np.abs(statistic))
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """The circular block bootstrap (Politis and Romano, 1992)."""
+
+    confidence: float = 0.95
+    resamples: int = 1000
+    seed: int = 0
+
+    def interval(self, numerators: Array, denominators: Array, horizon: int) -> Array:
+        """The lower and upper ends for the ratio of two series' sums, as (2, series)."""
+        series, times = numerators.shape
+        block = max(horizon, usual_horizon(times))
+        if times < max(FEWEST_TIMES_FOR_AN_INTERVAL, 2 * block):
+            return np.full((2, series), np.nan)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            ratios = np.concatenate(
+                [counts @ numerators.T / (counts @ denominators.T) for counts in self._draws(times, block)]
+            )
+        tail = self._tail(times / block)
+        return np.quantile(ratios, [tail, 1 - tail], axis=0, method="closest_observation")
+
+    def _draws(self, times: int, block: int) -> Iterator[Array]:
+        """How often each resample holds each time."""
+        rng = np.random.default_rng(self.seed)
+        for part in slices_up_to(slice(0, self.resamples), _RESAMPLED_VALUES / times):
+            count = part.stop - part.start
+            starts = rng.integers(times, size=(count, ceil(times / block), 1))
+            drawn = (starts + np.arange(block)).reshape(count, -1)[:, :times] % times
+            places = drawn + times * np.arange(count)[:, None]
+            yield np.bincount(places.ravel(), minlength=count * times).reshape(count, times).astype(float)
+
+    def _tail(self, blocks: float) -> float:
+        """Plain percentiles are too narrow when blocks are few, so they are widened as by Student's t."""
+        from scipy.special import ndtr, stdtrit
+
+        return float(ndtr(stdtrit(blocks - 1, (1 - self.confidence) / 2) * np.sqrt(blocks / (blocks - 1))))
+
+
+def by_pattern(is_present: Array, horizons: Array) -> Iterator[tuple[Array, Array, int]]:
+    """Series that have the same times and horizon, and so share resamples: their rows, those times, and the horizon."""
+    alike: dict[tuple[bytes, int], list[int]] = {}
+    for row, (pattern, horizon) in enumerate(zip(is_present, horizons, strict=True)):
+        alike.setdefault((pattern.tobytes(), int(horizon)), []).append(row)
+    for (_, horizon), rows in alike.items():
+        if len(times := np.flatnonzero(is_present[rows[0]])):
+            yield np.array(rows), times, horizon or usual_horizon(len(times))

@@ -1,0 +1,168 @@
+"""Says what each column of a forecast's table is: wide, long, or with a row for each draw."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from distscore.data.tables import Kind, Table, folded
+from distscore.data.usual import usual
+from distscore.errors import InputError, listed
+from distscore.verification.spec import ForecastSpec, as_list
+
+QUANTITY = "quantity"  # the key that the columns of draws become
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Those that identify a case are the `keys`: all that have no other part to play."""
+
+    keys: tuple[str, ...]
+    values: tuple[str, ...]
+    members: tuple[str, ...] = ()
+    model: str | None = None
+    observed: str | None = None
+    weights: str | None = None
+    member_weights: str | None = None
+    is_long: bool = False
+    are_draws: bool = False
+
+    def __str__(self) -> str:
+        if self.are_draws:
+            return f"a row for each draw of {len(self.values):,} quantities ({listed(self.values, 3)})"
+        parts = [f"{len(self.values):,} members in columns ({listed(self.values, 3)})"]
+        if self.is_long:
+            parts = [f"values in {self.values[0]!r}", f"members by {listed(map(repr, self.members)) or 'row'}"]
+        parts += [
+            f"{word} {name!r}" for word, name in {"models by": self.model, "observed": self.observed}.items() if name
+        ]
+        return "; ".join([*parts, f"cases by {listed(map(repr, self.keys)) or 'row'}"])
+
+
+class Source(NamedTuple):
+    table: Table
+    columns: Columns
+    model: str  # unless a column names it
+    only: tuple[str, str] | None = None  # a column, and the text that it has in the rows to read
+
+
+class Key(NamedTuple):
+    name: str
+    kind: Kind
+
+    def cell(self, table: Table, name: str | None = None) -> str:
+        return {"number": table.number, "time": table.time, "text": table.text}[self.kind](name or self.name)
+
+
+def columns_of(table: Table, spec: ForecastSpec, weights: str | None, *, has_observed: bool) -> Columns:
+    """`has_observed` is whether the table is to hold the observations too."""
+    if spec.variable or spec.member_dim:
+        raise InputError(
+            f"{table.location} is a table. Name its columns with --members, or --value and --member-column."
+        )
+    free = (
+        [name for name in table.columns if name not in table.matching(spec.ignore or ())]
+        if spec.ignore
+        else table.columns
+    )
+    observed = _named(
+        table, spec.observed if has_observed or table.has(spec.observed or "") else None, "observed", free
+    )
+    if has_observed and observed is None and not spec.draws:
+        raise InputError(
+            f"There is no observation. Give its table, or name its column with --observed. {table.location} has: "
+            f"{listed(table.columns)}."
+        )
+    model, member_weights = _named(table, spec.model, "model", free), _named(table, spec.member_weights)
+    weights = table.column(weights) if weights and (has_observed or table.has(weights)) else None
+    free = [name for name in free if name not in (observed, model, weights, member_weights)]
+    shared = {
+        "model": model,
+        "observed": observed if has_observed else None,
+        "weights": weights,
+        "member_weights": member_weights,
+    }
+    if spec.draws:
+        values = table.matching(as_list(spec.members)) or free
+        return Columns((QUANTITY,), tuple(values), are_draws=True, **shared)  # type: ignore[arg-type]
+    if spec.members and (spec.value or spec.member_column):
+        raise InputError("--members is for a wide table, and --value and --member-column for a long one. Use one way.")
+    value = None if spec.members else _named(table, spec.value, "value", free)
+    members = [*map(table.column, as_list(spec.member_column))] or _usual_members(free)
+    if value and (spec.value or members or not _family(table, free)):
+        keys = tuple(name for name in free if name not in (value, *members))
+        return Columns(keys, (value,), tuple(members), is_long=True, **shared)  # type: ignore[arg-type]
+    values = _wide_members(table, spec, free)
+    return Columns(tuple(name for name in free if name not in values), tuple(values), **shared)  # type: ignore[arg-type]
+
+
+def keys_of(sources: Sequence[Source], others: Sequence[Table], numeric: Sequence[str]) -> list[Key]:
+    """Labels are text, so that 01 stays so, unless they are measurements or the `numeric` columns."""
+    first = sources[0]
+    for source in sources:
+        if odd := set(map(folded, source.columns.keys)) ^ set(map(folded, first.columns.keys)):
+            raise InputError(
+                f"{first.table.location} and {source.table.location} identify their cases by different columns: only "
+                f"one has {listed(sorted(odd))}. If that does not identify a case, name it with --ignore."
+            )
+    tables = [*(source.table for source in sources if not source.columns.are_draws), *others]
+    return [
+        Key(name, _kind(name, [one for one in tables if one.has(name)], name in numeric)) for name in first.columns.keys
+    ]
+
+
+def _kind(name: str, tables: Sequence[Table], is_numeric: bool) -> Kind:
+    kinds = {table.kind(name) for table in tables if table.sample(name)}
+    if kinds != {"number"}:
+        return "time" if "time" in kinds else "text"
+    are_measured = any(not cell.lstrip("-").isdecimal() for table in tables for cell in table.sample(name))
+    return "number" if is_numeric or are_measured or all(is_typed(table, name) for table in tables) else "text"
+
+
+def is_typed(table: Table, name: str) -> bool:
+    """Whether the file itself holds the column as something other than text."""
+    types = table.head.types
+    return types is not None and types[table.head.header.index(table.column(name))] != "VARCHAR"
+
+
+def _named(table: Table, given: str | None, role: str = "", among: Sequence[str] = ()) -> str | None:
+    return table.column(given) if given else usual(role, among) if role else None
+
+
+def _usual_members(names: Sequence[str]) -> list[str]:
+    chain, draw = ([name for name in names if folded(name).lstrip(".") == word] for word in ("chain", "draw"))
+    return chain + draw if chain and draw else [name for name in [usual("member", names)] if name]
+
+
+def _stem(name: str) -> str | None:
+    """What the names of numbered columns share."""
+    return re.sub(r"\d+", "#", folded(name)) if re.search(r"\d", name) else None
+
+
+def _family(table: Table, names: Sequence[str]) -> list[str]:
+    """The numbered columns, if there is one set of them."""
+    stems = Counter(_stem(name) for name in names if _stem(name) and table.kind(name) == "number")
+    several = [stem for stem, count in stems.items() if count > 1]
+    return [name for name in names if _stem(name) == several[0]] if len(several) == 1 else []
+
+
+def _wide_members(table: Table, spec: ForecastSpec, free: Sequence[str]) -> list[str]:
+    """A pattern such as m* may also catch `month` or `mean`, which must not pass for members."""
+    if not spec.members:
+        if members := _family(table, free):
+            return members
+        raise InputError(
+            f"Which columns of {table.location} hold the forecast? Use --members 'm*' for a wide table, --value and "
+            f"--member-column for a long one, or --draws for a row for each draw. It has: {listed(table.columns)}."
+        )
+    patterns = as_list(spec.members)
+    members = [name for name in table.matching(patterns) if name in free]
+    caught = [name for name in members if folded(name) not in map(folded, patterns)]
+    strays = [name for name in caught if table.kind(name) != "number" or (_family(table, caught) and not _stem(name))]
+    if strays or not members:
+        raise InputError(
+            f"The members {listed(patterns)} take in {listed(map(repr, strays)) or 'no free column'} of {table.location}. "
+            "Narrow the pattern, as in 'm[0-9]*', or list the columns that are members by name."
+        )
+    return members
