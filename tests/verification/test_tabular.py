@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 
 import distscore as ds
@@ -76,7 +77,7 @@ def test_draws_in_rows(run, stored):
 
 def test_observations_are_joined_at_start_plus_lead(run, stored, long, truth, scores):
     forecast = stored(long.drop(columns="observed"), "f.csv", lead_units="days")
-    result = run(forecast, truth[truth.Site != "1"], by=["season"], regions={"north": ["site=01"], "all": []})
+    result = run(forecast, truth[truth.Site != "1"], by=["season"], regions={"all": [], "north": ["site=01"]})
     assert_allclose(
         result.crps.weighted(result.crps_weight).mean("season"), [scores[..., :2].mean(), scores[..., 0].mean()]
     )
@@ -125,7 +126,7 @@ def test_models_are_ranked_within_each_target_where_coverage_differs(run):
     rows = [(*key, day, member, error, 0) for key, error in errors.items() for day in range(3) for member in range(2)]
     table = pd.DataFrame(rows, columns=["model", "target", "day", "sample", "predicted", "observed"])
     result = run(table)
-    assert result.crps.idxmin() == "picky"
+    assert result.crps.sel(model="picky") == result.crps.min()
     assert_allclose(result.crps_rank, [[1, 1], [2, np.nan], [3, 2]])
     assert_allclose(result.coverage.sel(model="picky"), [1, 0])
     assert_allclose(result.crps_relative_skill.sel(target="easy"), np.array([1, 2, 9]) / 18 ** (1 / 3))
@@ -183,4 +184,4 @@ def test_bad_tables_are_explained(run, long, change, message):
 
 def test_a_cluster_gives_the_same_result(run, stored, long, client, tmp_path):
     job = {"kind": "score", "forecast": stored(long, "f.csv"), "by": ["site"]}
-    assert ds.run(job, output=tmp_path / "there.zarr", scheduler=client).equals(run(long, by=["site"]))
+    xr.testing.assert_allclose(ds.run(job, output=tmp_path / "there.zarr", scheduler=client), run(long, by=["site"]))

@@ -41,7 +41,7 @@ class Forecasts:
         keys = (f"k{at} {_TYPES[key.kind]}" for at, key in enumerate(self.keys))
         reals = (f"{name} DOUBLE" for name in (*self.values, "observed", "weight", "member_weight"))
         columns = [*keys, "model VARCHAR", *(f"{name} UBIGINT" for name in self.members), *reals, "width INTEGER"]
-        self.db.execute(f"SET preserve_insertion_order = false; CREATE TABLE forecasts({', '.join(columns)})")
+        self.db.execute(f"CREATE TABLE forecasts({', '.join(columns)})")
 
     @property
     def members(self) -> list[str]:

@@ -181,6 +181,7 @@ class TableScores(Stage):
         if most_rows == 1 and all(source.columns.is_long for source in self.tables.firsts):
             counts = {
                 name: order.forecasts.count([other for other in order.cases if other != name]) for name in order.cases
+                if name not in self.tables.clock.roles.values()
             }
             raise InputError(
                 f"Every case has a single row, perhaps because {min(counts, key=counts.__getitem__, default='a column')!r} "
