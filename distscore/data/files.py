@@ -36,7 +36,7 @@ def stamps_under(location: str) -> Stamps:
     system, path = file_system(location)
     try:
         found = system.find(path, detail=True)
-    except OSError:
+    except (FileNotFoundError, PermissionError):
         return {}
     inside = {name[len(path) :]: info for name, info in found.items() if name.startswith(f"{path}/")}
     return {location + name: Stamp.from_info(info) for name, info in inside.items() if info["size"] is not None}

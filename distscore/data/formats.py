@@ -27,7 +27,7 @@ def _open(location: str, group: str, name: str | None) -> tuple[Store, str | Non
         return ZarrStore(f"{location}/{group}".rstrip("/")), name
     if not system.exists(path):
         raise InputError(f"{location} does not exist.")
-    with_magic = system.cat_file(path, 0, 4)[:4] if system.isfile(path) else None
+    with_magic = system.cat_file(path, start=0, end=4)[:4] if system.isfile(path) else None
     if with_magic == npy.MAGIC:
         return npy.NpyStore(location), name
     if with_magic in netcdf.ENGINES:

@@ -82,7 +82,7 @@ def _opened(location: str) -> Any:
 
 
 def _array_names(location: str, group: Any) -> list[str]:
-    with suppress(OSError):
+    with suppress(FileNotFoundError, PermissionError):
         if names := sorted(group.array_keys()):
             return names
     return sorted(zarr.open_group(location, mode="r").array_keys())
@@ -115,7 +115,7 @@ def _holes(array: Any, shard: tuple[int, ...], place: str, size: int) -> Iterato
     if codec.to_dict()["configuration"]["index_location"] == "end":
         start = size - entries - _CHECKSUM_BYTES * (len(codec.index_codecs) - 1)
     system, path = file_system(place)
-    index = system.cat_file(path, start, start + entries) if start >= 0 else b""
+    index = system.cat_file(path, start=start, end=start + entries) if start >= 0 else b""
     is_hole = np.frombuffer(index, "<u8")[::2] == _HOLE if len(index) == entries else np.ones(entries // 16, bool)
     for within in np.argwhere(is_hole.reshape(counts)):
         box = chunk_box(tuple((shard * counts + within).tolist()), array.chunks, array.shape)

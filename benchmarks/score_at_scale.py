@@ -1,0 +1,82 @@
+"""The `score` command on inputs larger than the memory that it may use.
+
+python -m benchmarks.score_at_scale store FOLDER [--size 21]   GB on disk
+python -m benchmarks.score_at_scale table FOLDER [--size 50]   million rows, as Parquet; csv is the same as text
+
+The input is made in FOLDER if it is not there, and is kept. With --prepare, that is all.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import dask.array as da
+import duckdb
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from benchmarks.racing import measured
+
+LEADS, MEMBERS = 4, 50
+GRID = {"lat": np.linspace(-90, 90, 121), "lon": np.arange(240) * 1.5}
+CHUNK_GB = 0.00538  # compressed
+READ = "import sys, xarray; xarray.open_zarr(sys.argv[1], consolidated=False).t.data.map_blocks(lambda x: x[..., :1, :1, :1].copy(), chunks=(1,) * 5).compute()"  # noqa: E501
+
+
+def make_store(folder, gigabytes):
+    """Every start's chunks are copies of the first one's, which is quicker to write and no quicker to read."""
+    rng, starts = np.random.default_rng(0), round(gigabytes / CHUNK_GB / LEADS)
+    days = pd.date_range("2020-01-01", periods=starts + LEADS)
+    coords = {"time": days[:starts], "step": pd.to_timedelta(np.arange(1, LEADS + 1), "D"), "number": range(MEMBERS)}
+    shape = (starts, LEADS, MEMBERS, 121, 240)
+    forecast = xr.DataArray(da.zeros(shape, "f4", chunks=(1, 1, *shape[2:])), coords | GRID, name="t")
+    forecast.to_zarr(folder / "forecast.zarr", compute=False, consolidated=False)
+    first = xr.Dataset({"t": (forecast.dims, rng.standard_normal((1, *shape[1:]), "f4"))})
+    first.to_zarr(folder / "forecast.zarr", region={"time": slice(0, 1)}, consolidated=False)
+    for start in range(1, starts):
+        shutil.copytree(folder / "forecast.zarr/t/c/0", folder / f"forecast.zarr/t/c/{start}")
+    observed = xr.DataArray(rng.standard_normal((len(days), 121, 240), "f4"), {"time": days} | GRID, name="t")
+    observed.chunk(time=10).to_zarr(folder / "observed.zarr", consolidated=False)
+
+
+def make_table(path, millions):
+    """A long table in which the rows of a case lie far apart."""
+    cases = round(millions * 10**6 / MEMBERS)
+    duckdb.sql(f"""
+        COPY (SELECT 'site ' || i % 250 AS station, DATE '2020-01-01' + (i // 1000 % {cases // 1000})::INT AS init,
+                     i // 250 % 4 AS lead, i // {cases} AS member, round(random(), 4) AS value,
+                     hash(i % {cases}) % 1000 / 1000 AS observed
+              FROM range({cases * MEMBERS}) AS numbers(i)) TO '{path}'""")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("kind", choices=["store", "table", "csv"])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--size", type=float)
+    parser.add_argument("--prepare", action="store_true")
+    given = parser.parse_args()
+    given.folder.mkdir(parents=True, exist_ok=True)
+    names = {"store": ["forecast.zarr", "observed.zarr"], "table": ["long.parquet"], "csv": ["long.csv"]}
+    inputs = [given.folder / name for name in names[given.kind]]
+    if not inputs[-1].exists():
+        make_store(given.folder, given.size or 21) if given.kind == "store" else make_table(*inputs, given.size or 50)
+    if given.prepare:
+        return
+    by = "step" if given.kind == "store" else "lead"
+    seconds, megabytes = measured("score", *inputs, "--by", by, "-o", given.folder / "result.zarr", "--overwrite")
+    size = sum(path.stat().st_size for path in [inputs[0], *inputs[0].rglob("*")]) / 1e9
+    print(f"{size:.1f} GB scored in {seconds:.1f} s, with a peak of {megabytes:.0f} MB")
+    if given.kind == "store":
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", READ, inputs[0]], check=True)
+        reading = time.perf_counter() - start
+        print(f"xarray reads it in {reading:.1f} s, so scoring takes {seconds / reading:.2f} times as long")
+
+
+if __name__ == "__main__":
+    main()
