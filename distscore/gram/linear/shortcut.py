@@ -11,7 +11,7 @@ from distscore.gram.survey import Survey
 from distscore.kernels.kernels import Kernel
 
 # Costs are rough, so a shortcut must promise to take no more than this share of the direct method's time.
-MARGIN = 0.7
+MARGIN = 0.6
 
 
 @dataclass(frozen=True)
