@@ -20,8 +20,9 @@ from distscore.kernels.kernels import Gaussian, Kernel
 REACH = 7.7
 MOST_MODES = 2**21
 _MOST_MODES_ALONG_AN_AXIS = 2**15  # beyond this, the rounding of an angle would show in the kernel
+_TOLERANCE, _TOLERANCE_PER_MODE = 1e-12, 3e-16  # FINUFFT refuses one that the rounding of angles would exceed
 # Short runs of points keep rounding from building up where many coincide.
-_OPTIONS = {"eps": 1e-12, "nthreads": 1, "upsampfac": 2.0, "spread_max_sp_size": 10_000}
+_OPTIONS = {"nthreads": 1, "upsampfac": 2.0, "spread_max_sp_size": 10_000}
 
 _SECONDS_PER_ROW = {1: 5e-8, 2: 1.3e-7, 3: 9e-7}
 _SECONDS_PER_MODE = {1: 7e-8, 2: 7e-8, 3: 2e-7}
@@ -60,7 +61,8 @@ class _Torus:
     def transform(self, kind: int, centred: Array, values: Array) -> Array:
         import finufft
 
-        plan: Any = finufft.Plan(kind, self.shape, isign=1, **_OPTIONS)
+        tolerance = max(_TOLERANCE, _TOLERANCE_PER_MODE * max(self.shape))
+        plan: Any = finufft.Plan(kind, self.shape, eps=tolerance, isign=1, **_OPTIONS)
         plan.setpts(*(row * (2 * pi / period) for row, period in zip(centred, self.periods, strict=True)))
         return np.asarray(plan.execute(values.astype(complex)))
 
