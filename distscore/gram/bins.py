@@ -18,7 +18,7 @@ from distscore.gram.samples import Block
 from distscore.gram.survey import Survey
 from distscore.kernels.compiler import compiled, inlined
 
-ORDINARY_ROWS = 1000  # up to this many in all, each row is a bin
+ORDINARY_ROWS = 600  # up to this many in all, each row is a bin
 USUAL_BINS, MOST_BINS = 32, 500  # of the smaller side
 _BINS_IN_ALL = 256
 _ROUNDS = 4  # each changes both halves

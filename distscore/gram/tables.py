@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
-from distscore.arrays import Array, Box, slices_up_to
+from distscore.arrays import Array, Box, length, slices_up_to
 from distscore.engine.plan import Inputs, Known, State, added
 from distscore.gram.groups import Grouped, Grouping
 from distscore.gram.median import settled
@@ -31,7 +32,14 @@ def add_pairs(table: Array, kernel: Kernel, x: Grouped, y: Grouped, precision: P
         sums = kernel.grouped_sums_at(own.points, y.points, y.weights, ends, spans, precision)
         sums *= own.weights
         rows, starts, _ = own.runs()
-        table[:, rows[:, None], columns] += np.add.reduceat(sums, starts, axis=2).swapaxes(1, 2)
+        sums = sums if len(rows) == len(own.groups) else np.add.reduceat(sums, starts, axis=2)
+        table[:, *_cells(rows, columns)] += sums.swapaxes(1, 2)
+
+
+def _cells(rows: Array, columns: Array) -> tuple[Array | slice, ...]:
+    """Slices where the groups have no gaps, since they are many times faster."""
+    spans = tuple(slice(groups[0], groups[-1] + 1) for groups in (rows, columns))
+    return spans if tuple(map(length, spans)) == (len(rows), len(columns)) else np.ix_(rows, columns)
 
 
 @dataclass(frozen=True)
@@ -79,7 +87,7 @@ class _TableWithin(_Table, Within):
 
 def table_stages(groupings: tuple[Grouping, ...], kernel: Kernel, precision: Precision) -> list[Pairs]:
     """A stage for each two sides, and for each side with itself."""
-    pairs = [(x, y) for number, x in enumerate(groupings) for y in groupings[number:]]
+    pairs = combinations_with_replacement(groupings, 2)
     return [
         (_TableWithin if x is y else _TableBetween)(
             x.samples.pooled, y.samples.pooled, kernel, precision, groupings=(x, y)
@@ -90,10 +98,11 @@ def table_stages(groupings: tuple[Grouping, ...], kernel: Kernel, precision: Pre
 
 def assembled(groupings: tuple[Grouping, ...], known: Known) -> Array:
     """The results of `table_stages`, as one symmetric table over the groups of all sides."""
-
-    def block(x: Grouping, y: Grouping) -> Array:
-        name = f"{x.samples.name} with {y.samples.name}"
-        return known[name]["table"] if name in known else np.zeros_like(block(y, x).swapaxes(1, 2))
-
-    table = np.block([[block(x, y) for y in groupings] for x in groupings])
-    return np.asarray(table + table.swapaxes(1, 2))
+    edges = np.cumsum([0, *(grouping.count(known) for grouping in groupings)])
+    spans = {one.samples.name: slice(*ends) for one, ends in zip(groupings, pairwise(edges), strict=True)}
+    blocks = {(x, y): known[f"{x} with {y}"]["table"] for x, y in combinations_with_replacement(spans, 2)}
+    table = np.zeros((len(next(iter(blocks.values()))), edges[-1], edges[-1]))
+    for (x, y), block in blocks.items():
+        table[:, spans[x], spans[y]] = block
+        table[:, spans[y], spans[x]] += block.swapaxes(1, 2)
+    return table

@@ -102,7 +102,7 @@ def mmd_test(
 ) -> "xr.Dataset":
     """A permutation test of whether x and y have one distribution: `statistic`, `pvalue`, `mmd2`, `standard_error`.
 
-    Up to 1,000 rows in all are permuted one by one. More are put in random bins, and the bins are permuted, which is
+    Up to 600 rows in all are permuted one by one. More are put in random bins, and the bins are permuted, which is
     as valid and needs only one pass over the kernel. Other arguments are those of `mmd2`.
 
     Args:

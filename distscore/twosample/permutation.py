@@ -1,5 +1,6 @@
 """The permutation test, from the table of kernel sums between bins (Domingo-Enrich, Dwivedi and Mackey, 2025)."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -41,21 +42,32 @@ def permutation_test(table: Array, x_counts: Array, y_counts: Array, permutation
 
 
 def _count_as_large(values: Array, tie: float) -> Array:
-    return np.asarray(len(values) - np.sort(values).searchsorted(values - tie))
+    order, counts = values.argsort(), np.empty(len(values), int)
+    counts[order] = len(values) - values[order].searchsorted(values[order] - tie)
+    return counts
 
 
 def _statistics(table: Array, counts: Array, is_smaller: Array, moves: Array, permutations: int, seed: int) -> Array:
     """The unbiased MMD² as observed, and then after each permutation. The larger side's sums follow by subtraction."""
-    pairs = np.outer(counts, counts) - np.diag(counts)
-    centred = table - table.sum(axis=(1, 2), keepdims=True) / pairs.sum() * pairs  # no constant changes an MMD
-    by_group, few, many = centred.sum(axis=2), counts[is_smaller].sum(), counts[~is_smaller].sum()
-    generator, statistics = np.random.default_rng([seed, len(counts)]), np.empty((len(table), 1 + permutations))
-    for part in slices_up_to(slice(0, 1 + permutations), _VALUES_AT_ONCE // len(counts)):
-        members = np.tile(is_smaller.astype(float), (length(part), 1))
-        permuted = members[1 if part.start == 0 else 0 :]
-        permuted[:, moves] = generator.permuted(permuted[:, moves], axis=1)
-        within = np.array([np.vecdot(members @ sums, members) for sums in centred])
-        between = by_group @ members.T - within
-        others = by_group.sum(axis=1, keepdims=True) - 2 * between - within
-        statistics[:, part] = within / (few * (few - 1)) + others / (many * (many - 1)) - 2 * between / (few * many)
+    pairs, few, many = np.outer(counts, counts) - np.diag(counts), counts[is_smaller].sum(), counts[~is_smaller].sum()
+    statistics = np.empty((len(table), 1 + permutations))
+    for part, members in _memberships(is_smaller, moves, permutations, seed):
+        for found, sums in zip(statistics, table, strict=True):
+            centred = sums - sums.sum() / pairs.sum() * pairs  # no constant changes an MMD
+            within = np.vecdot(members @ centred, members)
+            between = members @ centred.sum(axis=1) - within
+            others = centred.sum() - 2 * between - within
+            found[part] = within / (few * (few - 1)) + others / (many * (many - 1)) - 2 * between / (few * many)
     return statistics
+
+
+def _memberships(observed: Array, moves: Array, permutations: int, seed: int) -> Iterator[tuple[slice, Array]]:
+    """A few at a time, as (permutation, group): 1 for the groups on the smaller side. The first is as observed."""
+    generator, joining = np.random.default_rng([seed, len(moves)]), (observed & moves).sum()
+    for part in slices_up_to(slice(0, 1 + permutations), _VALUES_AT_ONCE // len(moves)):
+        lots = generator.random((length(part), len(moves)))
+        lots[:, ~moves] = np.inf
+        members = (lots < np.partition(lots, joining, axis=1)[:, joining, None]) | (observed & ~moves)
+        if part.start == 0:
+            members[0] = observed
+        yield part, members.astype(float)
