@@ -65,9 +65,13 @@ class Survey(Stage):
         if samples.weight_axes is not None:
             self._require_valid(weights, span.start)
         by_set = (-1, min(len(weights), samples.rows))
-        diagonal = weights * weights * self.kernel.diagonal(points)
+        counts, diagonal = weights > 0, weights * weights
+        if counts.all():
+            diagonal *= self.kernel.diagonal(points)
+        elif counts.any():  # a user's kernel need not be defined on padding
+            diagonal[counts] *= self.kernel.diagonal(points[counts])
         return {
-            "count": (weights > 0).reshape(by_set).sum(axis=1),
+            "count": counts.reshape(by_set).sum(axis=1),
             "omitted": omitted.reshape(by_set).sum(axis=1),
             "weight": weights.reshape(by_set).sum(axis=1),
             "pair_weight": pair_weight(weights.reshape(by_set)),
