@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from distscore.arrays import Array, Data, is_lazy
+from distscore.arrays import Array, Data, is_lazy, is_pandas
 from distscore.errors import InputError
 from distscore.gram.arguments import Side, along_rows
 from distscore.gram.groups import MOST_GROUPS, Grouping, Labels, Sets
@@ -27,6 +27,11 @@ def by_dimension(one: Side) -> Split:
 def by_labels(one: Side, labels: Data, names: Array | None = None) -> Split:
     """Where `names` are given, the labels are positions among them."""
     name = f"{one.samples.name} labels"
+    if is_pandas(labels) and labels.ndim == 1:  # as a Series, it would be refused for holding text
+        import xarray as xr
+
+        rows = one.named(one.samples.row_axes)[:1] if one.array is not None else ("sample",)
+        labels = xr.DataArray(labels.to_numpy(), [labels.index.to_flat_index().to_numpy()], rows)
     values, axes = along_rows(one, name, labels, lambda _, data: data if is_lazy(data) else np.asarray(data))
     if names is not None:
         distinct = np.arange(len(_few(names)))

@@ -24,6 +24,7 @@ from distscore.gram.survey import Survey
 from distscore.gram.tables import assembled
 from distscore.kernels.kernels import BandwidthKernel, Kernel, Polynomial, require_kernel
 from distscore.kernels.pairwise import SMALLEST, Precision
+from distscore.threads import one_blas_thread
 
 Method: TypeAlias = Literal["auto", "direct"]
 
@@ -146,7 +147,8 @@ class Summation:
             raise InputError(f"Every value is smaller than {SMALLEST:g}, where squares vanish. Scale the data up.")
         method = "direct" if self._shortcut is None or self.is_direct(known) else self._shortcut.method
         median = {"bandwidth": known[MEDIAN]["median"]} if MEDIAN in known else {}
-        return {"method": np.array(self.approximation or method), **median, **finish(known)}
+        with one_blas_thread():
+            return {"method": np.array(self.approximation or method), **median, **finish(known)}
 
 
 def finite(sums: Array) -> Array:

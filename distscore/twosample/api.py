@@ -187,7 +187,7 @@ def mmd_matrix(
     rows = side(
         "x", x, weights=weights, sample_dim=sample_dim, set_dim=by if is_dimension else None, nan_policy=nan_policy
     )
-    split = by_dimension(rows) if is_dimension else by_labels(rows, by.to_numpy() if is_pandas(by) else by)
+    split = by_dimension(rows) if is_dimension else by_labels(rows, by)
     return compare_groups(split, summing).dataset()
 
 

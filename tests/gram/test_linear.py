@@ -169,7 +169,7 @@ class TestCostModel:
         ],
     )
     def test_the_method_suits_the_data(self, rng, draw, features, kernel, method):
-        x, y = getattr(rng, draw)(size=(2, 12_000, features))
+        x, y = getattr(rng, draw)(size=(2, 16_000, features))
         x[5] = 1e12
         auto, direct = (ds.gram_sums(x, y, kernel=kernel, method=one) for one in ("auto", "direct"))
         assert auto.method == method

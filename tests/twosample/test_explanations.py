@@ -42,7 +42,7 @@ class TestWitness:
 
 
 class TestMatrix:
-    @pytest.mark.parametrize(("rows", "features", "method"), [(90, 3, "direct"), (2400, 1, "sorted")])
+    @pytest.mark.parametrize(("rows", "features", "method"), [(90, 3, "direct"), (3600, 1, "sorted")])
     def test_each_cell_is_an_mmd(self, rng, rows, features, method):
         x, labels, weights = rng.normal(size=(rows, features)), rng.choice(list("cab"), rows), rng.uniform(size=rows)
         result = mmd_matrix(x, by=labels, weights=weights, kernel=ds.Energy())
