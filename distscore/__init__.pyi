@@ -24,6 +24,7 @@ from .twosample.api import gram_sums as gram_sums
 from .twosample.api import kid as kid
 from .twosample.api import median_distance as median_distance
 from .twosample.api import mmd2 as mmd2
+from .twosample.api import mmd_matrix as mmd_matrix
 from .twosample.api import mmd_test as mmd_test
 from .twosample.api import witness as witness
 from .verification.api import crps as crps

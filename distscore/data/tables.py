@@ -67,8 +67,11 @@ def open_table(
 
 
 def folded(name: str) -> str:
-    """A column's name without the differences of case, padding and spelling that do not make it another."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+    """A column's name without the differences of case, padding and spelling that do not make it another.
+
+    A hyphen within brackets stays, since in a pattern it makes a range.
+    """
+    return re.sub(r"[\s_-]+(?![^\[]*\])", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 @dataclass(frozen=True, eq=False)

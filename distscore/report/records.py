@@ -14,11 +14,10 @@ _CELLS_AT_ONCE = 100_000
 
 
 def by_dimensions(result: xr.Dataset) -> list[xr.Dataset]:
-    """Variables that share a table: each goes with the first whose dimensions include its own."""
+    """Variables with the same dimensions share a table. Any other would be repeated down the rows."""
     groups: dict[frozenset[Hashable], list[Hashable]] = {}
     for name, variable in result.data_vars.items():
-        dims = frozenset(variable.dims)
-        groups.setdefault(next((wider for wider in groups if dims <= wider), dims), []).append(name)
+        groups.setdefault(frozenset(variable.dims), []).append(name)
     return [result[names] for names in groups.values()]
 
 

@@ -159,7 +159,7 @@ def test_an_index_is_never_taken_for_a_measure(tmp_path, rng, name, values):
     opened = table(tmp_path, pd.DataFrame({name: values, "m1": rng.normal(size=10)}).to_csv(index=False))
     with pytest.raises(ds.InputError, match=f"'{name}' may be an index"):
         opened.measures()
-    assert opened.measures(besides=[name]) == opened.matching(["M*"]) == ["m1"]
+    assert opened.measures(besides=[name]) == opened.matching(["M[0-9]*"]) == ["m1"]
 
 
 def test_a_merged_label_belongs_to_each_of_its_rows(tmp_path):
