@@ -28,6 +28,7 @@ class Entries:
     coords: Mapping[str, Any]
     is_labelled: bool
     order: Array | None = None  # where each report lies among the batches' reports
+    is_padded: bool = False
 
     @classmethod
     def of_array(cls, reports: Side) -> "Entries":
@@ -46,7 +47,8 @@ class Entries:
             name = f"reports of up to {padded.shape[1]:,} samples"
             data = shaped_like(like, padded, FORECASTER)
             batches.append(side(name, data, sample_dim=1, set_dim=0, nan_policy="omit"))
-        return cls(batches, {FORECASTER: len(reports)}, coords, True, classes.argsort(kind="stable").argsort())
+        order = classes.argsort(kind="stable").argsort()
+        return cls(batches, {FORECASTER: len(reports)}, coords, is_labelled=True, order=order, is_padded=True)
 
     def scored(self, score: Callable[[Side], Computation]) -> Computation:
         """`score` gives the computation for one batch, whose fields have the reports on their last axis or none."""
@@ -56,8 +58,9 @@ class Entries:
             return first
         own, fields = next(iter(self.batches[0].set_sizes)), dict(first.layout.fields)
         by_report = [name for name, field in fields.items() if own in field.dims]
-        fields |= {name: replace(fields[name], dims=(*fields[name].dims[:-1], FORECASTER)) for name in by_report}
-        fields.pop("omitted_samples", None)  # it would count the padding
+        fields |= {name: replace(fields[name], dims=(*fields[name].dims[:-1], self.dim)) for name in by_report}
+        if self.is_padded:
+            fields.pop("omitted_samples", None)  # it would count the padding
         plan = joined({name: part.plan.then(part.layout.shaped) for name, part in parts.items()})
         layout = Layout(fields, {**first.layout.sizes, **self.sizes}, {**first.layout.coords, **self.coords})
         return Computation(plan.then(partial(_in_order, by_report, self.order)), layout)
@@ -126,4 +129,4 @@ def _has_shape(outcomes: Data, features: list[int]) -> bool:
 
 
 def _in_order(by_report: list[str], order: Array, parts: list[State]) -> State:
-    return parts[0] | {name: np.concatenate([part[name] for part in parts], -1)[..., order] for name in by_report}
+    return parts[-1] | {name: np.concatenate([part[name] for part in parts], -1)[..., order] for name in by_report}

@@ -1,19 +1,28 @@
-"""The `sample-score` job."""
+"""The `sample-score` job: scores, or the payments of a wagering round or a market."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from distscore.data.catalog import Catalog
-from distscore.elicitation.entries import Entries
-from distscore.elicitation.score import score_reports
+from distscore.elicitation.market import market_round
+from distscore.elicitation.report_spec import ReportSpec
+from distscore.elicitation.score import Sampling, score_reports
+from distscore.elicitation.wagering import wagering_round
 from distscore.engine.layout import Computation
-from distscore.gram.arguments import USUAL_SET_DIMS
+from distscore.errors import InputError
+from distscore.gram.arguments import Side
 from distscore.gram.spec import GramJob, KernelSpec, SamplesSpec
+from distscore.spec import Spec
 
 
-class ReportSpec(SamplesSpec):
-    forecaster_dim: str | int | list[str] | None = None
+class WageringSpec(Spec):
+    wagers: float | dict[str, float] | str  # text names a variable or column beside the reports
+
+
+class MarketSpec(Spec):
+    opening: SamplesSpec
+    liquidity: PositiveFloat = 1.0
 
 
 class SampleScoreJob(GramJob):
@@ -22,10 +31,36 @@ class SampleScoreJob(GramJob):
     outcomes: SamplesSpec
     kernel: KernelSpec
     fee: NonNegativeFloat = 0.0
+    pairs_per_row: PositiveFloat | None = None
+    cross_pairs: bool = False
+    wagering: WageringSpec | None = None
+    market: MarketSpec | None = None
+
+    @model_validator(mode="after")
+    def _has_one_purpose(self) -> Self:
+        if len(given := [key for key in ("wagering", "market", "pairs_per_row") if getattr(self, key)]) > 1:
+            raise InputError(f"A job takes {given[0]} or {given[1]}, not both.")
+        if self.wagering and self.fee:
+            raise InputError("Wagering takes no fee, since a forecaster could then lose more than the wager.")
+        if self.cross_pairs and not self.pairs_per_row:
+            raise InputError("cross_pairs belongs to the stochastic score. Give pairs_per_row too.")
+        return self
 
     def computation(self, catalog: Catalog) -> Computation:
-        set_dim = USUAL_SET_DIMS if self.report.forecaster_dim is None else self.report.forecaster_dim
-        reports = self.report.open("report", catalog, self.nan_policy, set_dim)
-        return score_reports(
-            Entries.of_array(reports), self.outcomes.open("outcomes", catalog, self.nan_policy), self.summing, self.fee
-        )
+        outcomes = self.outcomes.open("outcomes", catalog, self.nan_policy)
+        if self.wagering:
+            return self._wagering_round(self.wagering, outcomes, catalog)
+        entries = self.report.entries(catalog, self.nan_policy)
+        if self.market:
+            opening = self.market.opening.open("opening", catalog, self.nan_policy)
+            entries = self.report.in_order_of_arrival(entries, catalog)
+            return market_round(entries, opening, outcomes, self.summing, self.market.liquidity, self.fee)
+        sampling = Sampling(self.pairs_per_row, self.cross_pairs) if self.pairs_per_row else None
+        return score_reports(entries, outcomes, self.summing, self.fee, sampling)
+
+    def _wagering_round(self, wagering: WageringSpec, outcomes: Side, catalog: Catalog) -> Computation:
+        wagers = wagering.wagers
+        report = self.report.besides(wagers, catalog) if isinstance(wagers, str) else self.report
+        entries = report.entries(catalog, self.nan_policy)
+        stakes = report.by_forecaster(wagers, entries, catalog) if isinstance(wagers, str) else wagers
+        return wagering_round(entries, outcomes, self.summing, stakes)

@@ -139,5 +139,5 @@ def _worst_loss(between: Data, diagonal: Data, within: Data) -> Data:
 
 def _mean_within(report: Side, kernel: Kernel) -> float:
     checks.require_one_rule(kernel)
-    any_outcome = side("outcomes", shaped_like(report, np.ones((1, report.samples.features))))
+    any_outcome = side("outcomes", shaped_like(report, rows_of(report)[:1]))
     return float(score_reports(Entries.of_array(report), any_outcome, Summing(kernel), 0).values()["mean_within"])

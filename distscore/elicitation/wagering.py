@@ -80,6 +80,8 @@ def _stakes(wagers: Data, entries: Entries) -> Array:
     stakes = checks.not_negative("Each wager", wagers)
     if names is not None:
         like = np.asarray(entries.coords.get(dim, np.arange(entries.sizes[dim])))
+        if all(isinstance(name, str) for name in names):  # as the keys of a job file are, even if they spell numbers
+            like = like.astype(str)
         order = reordering(names, like, dim, ("the list of wagers", "the list of reports"))
         stakes = stakes if order is None else stakes[order]
     if stakes.shape not in ((), (entries.sizes[dim],)):

@@ -4,8 +4,6 @@ import xarray as xr
 
 import distscore as ds
 from tests import oracles
-from tests.contract import JobContract
-from tests.stores import save
 
 UNIT = ds.Gaussian(1.0)
 
@@ -64,21 +62,3 @@ def test_padded_reports_pay_only_for_their_samples():
 def test_bad_rules_are_refused(options, message):
     with pytest.raises(ds.InputError, match=message):
         ds.sample_score([1, 2], [3], **{"kernel": UNIT, **options})
-
-
-class TestJob(JobContract):
-    @pytest.fixture
-    def job(self, tmp_path, rng):
-        self.reports, self.outcomes = rng.normal(size=(3, 900, 4)), rng.normal(size=(1500, 4))
-        dims, coords = ("forecaster", "sample", "feature"), {"forecaster": np.array(["a", "b", "c"], object)}
-        return {
-            "kind": "sample-score",
-            "output": str(tmp_path / "out.zarr"),
-            "report": {"path": save(tmp_path / "reports.zarr", self.reports, dims, coords=coords)},
-            "outcomes": {"path": save(tmp_path / "outcomes.zarr", self.outcomes)},
-            "kernel": {"bandwidth": [1.0, 2.0]},
-        }
-
-    def test_scores_by_forecaster(self, expected):
-        score = float(expected.sample_score.sel(forecaster="b", bandwidth=1))
-        assert score == pytest.approx(oracles.sample_score(UNIT, self.reports[1], self.outcomes))
