@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
+import xarray as xr
 from matplotlib import rcParams
 from matplotlib.figure import Figure
-
-import distscore as ds
 
 ROOT = Path(__file__).parent.parent
 COLOURS = {"kernel": "#0072b2", "stochastic": "#009e73", "binned": "#d55e00"}
@@ -76,5 +75,5 @@ if __name__ == "__main__":
     (ROOT / "docs/images").mkdir(exist_ok=True)
     for job, plots in PLOTS.items():
         for plot in plots:
-            figure = plot(ds.open_results(ROOT / f"jobs/results/{job}.zarr"))
+            figure = plot(xr.open_zarr(ROOT / f"jobs/results/{job}.zarr").load())
             figure.savefig(ROOT / f"docs/images/experiments-{plot.__name__}.png", dpi=90)

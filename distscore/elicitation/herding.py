@@ -1,5 +1,9 @@
 """Compresses a large sample into the few points that represent it best."""
 
+from collections.abc import Callable
+from functools import lru_cache, partial
+from operator import getitem
+
 import numpy as np
 
 from distscore.arrays import Array, Data
@@ -16,6 +20,7 @@ MOST_POINTS = 20_000
 _FEWEST_CANDIDATES = 4096
 _CANDIDATES_PER_POINT = 8
 _EXCHANGE_PASSES = 3
+_MOST_VALUES = 2**24
 
 
 def best_report(
@@ -60,12 +65,17 @@ def _mean_embedding(kernel: Kernel, points: Array, rows: Array) -> Array:
     return np.asarray(sums.values()["sums"] / len(rows))
 
 
+def _columns(kernel: Kernel, candidates: Array, size: int) -> Callable[[np.intp], Array]:
+    """One candidate's kernel values with all. A lone column is slow to lay out, so many come from the whole matrix."""
+    kept = _MOST_VALUES // len(candidates)
+    if len(candidates) <= kept and 4 * size * candidates.shape[1] >= len(candidates):
+        return partial(getitem, kernel.matrix(candidates, candidates)[0])
+    return lru_cache(kept)(lambda candidate: kernel.matrix(candidates[candidate, None], candidates)[0, 0])
+
+
 def _chosen(kernel: Kernel, candidates: Array, embedding: Array, size: int) -> Array:
     """As the last of m points, a candidate adds (crowding - m · embedding) / m² to half the squared MMD."""
-
-    def column(candidate: int) -> Array:
-        return np.asarray(kernel.matrix(candidates[candidate, None], candidates)[0, 0])
-
+    column = _columns(kernel, candidates, size)
     chosen, crowding = np.empty(size, np.intp), kernel.diagonal(candidates) / 2
     for slot in range(size):
         chosen[slot] = (crowding - (slot + 1) * embedding).argmin()
@@ -76,7 +86,7 @@ def _chosen(kernel: Kernel, candidates: Array, embedding: Array, size: int) -> A
         for slot in range(size):
             without = crowding - column(chosen[slot])
             if (best := without.argmin()) != chosen[slot]:
-                chosen[slot], crowding = best, without + column(int(best))
+                chosen[slot], crowding = best, without + column(best)
         if np.array_equal(before, chosen):
             break
     return chosen
