@@ -1,7 +1,7 @@
 """Risk-averse reports and simulations, beside vectorised SciPy.
 
-As a script it times every built-in rule and utility, each interface, and a sweep of a billion forecasters:
-python -m benchmarks.risk [pairs] [interfaces] [commands] [billion]
+As a script it times every built-in rule and utility, each interface and a billion forecasters, and checks coverage:
+python -m benchmarks.risk [pairs] [interfaces] [commands] [coverage] [billion]
 """
 
 import sys
@@ -16,9 +16,11 @@ from scipy.optimize.elementwise import find_root
 
 import distscore as ds
 from benchmarks.racing import Race, measured
+from distscore.jobfile import load
 from distscore.threads import on_all_cores
 
 risk = ds.risk
+JOBS = Path(__file__).parents[1] / "jobs"
 BELIEFS, AVERSION = stats.beta(1.5, 4), stats.gamma(2, scale=1.5)
 FORECASTERS, REPLICATIONS, AT_ONCE = 100, 40_000, 50_000
 PAIRS = [
@@ -127,8 +129,28 @@ def commands():
             print(f"debias on 1 MB, {options}: {min(seconds):.2f} to {max(seconds):.2f} s", flush=True)
 
 
+def coverage():
+    """Of the default interval, in the settings of the paper's figures, and with risk aversion measured afresh each time."""
+    right = {"figure-2": [], "figure-3": ["assumed_risk_aversion=gamma(2, scale=1.5)"]}
+    for name, settings in right.items():
+        for forecasters, replications in [(100, 100_000), (100_000, 4000)]:
+            sizes = [f"forecasters={forecasters}", f"replications={replications}", "method=calibrated"]
+            with tempfile.TemporaryDirectory() as folder:
+                result = ds.run(load(JOBS / f"risk-{name}.toml", settings + sizes), output=f"{folder}/out.zarr")
+            print(f"{name}, N = {forecasters:,}: {result.coverage:.4f} ± {result.coverage_se:.4f}", flush=True)
+    rng, rule = np.random.default_rng(0), risk.Spherical()
+    for people in (20, 200):
+        covered = 0
+        for _ in range(1000):
+            utility = risk.CARA(AVERSION.rvs(10_000, random_state=rng))
+            reports = risk.optimal_report(BELIEFS.rvs(10_000, random_state=rng), rule=rule, utility=utility)
+            found = risk.mean_belief(reports, rule=rule, risk_aversion=AVERSION.rvs(people, random_state=rng))
+            covered += bool(found.lower <= BELIEFS.mean() <= found.upper)
+        print(f"figure-3, N = 10,000, {people} measured values: {covered / 1000:.3f}", flush=True)
+
+
 def billion():
-    job = Path(__file__).parents[1] / "jobs/risk-consistency.toml"
+    job = JOBS / "risk-consistency.toml"
     for forecasters in (100, 10**8):
         with tempfile.TemporaryDirectory() as folder:
             sizes = ["--set", f"forecasters={forecasters}", "--set", f"replications={10**9 // forecasters}"]
@@ -137,6 +159,6 @@ def billion():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (pairs, interfaces, commands, billion)}
+    parts = {part.__name__: part for part in (pairs, interfaces, commands, coverage, billion)}
     for name in sys.argv[1:] or parts:
         parts[name]()

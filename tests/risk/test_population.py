@@ -88,6 +88,14 @@ def test_the_interval_allows_for_beliefs_hidden_at_a_limit(rule, belief):
     assert found.upper - found.lower < (1e-6 if belief == 0.7 else 0.25)
 
 
+@pytest.mark.parametrize("beliefs", [stats.beta(8, 2), 0.85, 0.62])
+@pytest.mark.parametrize("aversion", [stats.randint(1, 2), stats.gamma(2)])
+def test_the_interval_allows_for_what_coarse_rounding_hides(beliefs, aversion):
+    reports = whole_population(beliefs, Quadratic(), CARA, aversion, count=200).round(1)
+    found = mean_belief(reports, rule=Quadratic(), risk_aversion=aversion, rounding=0.1)
+    assert found.lower < (beliefs if isinstance(beliefs, float) else 0.8) < found.upper < found.lower + 0.25
+
+
 def test_one_coefficient_gives_students_interval_of_the_implied_beliefs(rng):
     reports = rng.uniform(0.2, 0.7, 12)
     beliefs = implied_belief(reports, rule=Quadratic(), utility=CRRA(2, wealth=3))

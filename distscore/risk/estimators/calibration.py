@@ -26,7 +26,7 @@ class Calibration:
         self.beliefs, self.prior = _beliefs()
         self._reports = self._spread(model.reports(self.beliefs))
         self._blur = self._blurring()
-        self.chances = self._seen(self._weighed(model.weights))  # of each point, for each belief
+        self.chances = self._seen(_scattered(self._reports, model.weights))  # of each point, for each belief
         self._basis = self._splines()
         self._means = self.chances @ self._basis
         self._marginal = self.prior @ self.chances
@@ -42,6 +42,18 @@ class Calibration:
         pull -= share * self._basis.T * self._marginal @ guess
         return np.asarray(guess + self._basis @ np.linalg.solve(normal, pull))
 
+    def allowance(self, fitted: Array, wanted: Array) -> Array:
+        """How much bias a report at each point may hide, where many beliefs give the same report and no fit can help."""
+        bias, allowance = abs(self.chances @ fitted - wanted), np.zeros(len(fitted))
+        if self.model.rounding:  # across a step the bias runs evenly from nothing to twice its mean
+            seen = np.flatnonzero(self._marginal > 1e-12)
+            mean = (self.prior * bias @ self.chances)[seen] / self._marginal[seen]
+            allowance = 2 * np.interp(np.arange(len(fitted)), seen, mean)
+        if self.model.censors:  # the worst among the beliefs that often lead to an end
+            piled = self.chances[:, [0, -1]]
+            allowance[[0, -1]] = np.where(piled > 0.1, bias[:, None] / np.maximum(piled, 0.1), 0).max(axis=0)
+        return allowance
+
     def contrasts(self, values: Array, weights: Array) -> Array:
         """For each belief, the expectation of a function under other weights for the coefficients, one set a column."""
         expected = values if self._blur is None else self._blur[0] @ _interpolated(self._blur[1], values)
@@ -54,9 +66,6 @@ class Calibration:
         places = np.where(places < 0, 0, np.where(places >= last, last + 2, places + 1))
         below = np.minimum(places.astype(np.intp), last + 1)
         return below, places - below
-
-    def _weighed(self, weights: Array) -> Array:
-        return _scattered(self._reports, weights)
 
     def _blurring(self) -> tuple[Array, tuple[Array, Array]] | None:
         if not (self.model.noise or self.model.rounding):

@@ -52,8 +52,8 @@ def estimates(
     """Student's interval, with Welch's degrees of freedom where risk aversion is itself uncertain.
 
     Args:
-        sums: Along the first axis: the count, Σh² and Σh. Then, if any, the sum of the allowances for reports at an
-            end, which widen the interval; and of the contrasts, whose squares add up to the estimate's variance over
+        sums: Along the first axis: the count, Σh² and Σh. Then, if any, the sum of the allowances for rounding and
+            limits, which widen the interval; and of the contrasts, whose squares add up to the estimate's variance over
             the risk aversion of one person.
         level: The interval's confidence.
         bounds: The range of what is estimated. Clipping h itself would bias it.

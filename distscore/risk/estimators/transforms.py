@@ -31,7 +31,6 @@ class Transform:
 
     axis: Axis
     table: Cubics
-    worst_bias: float  # over all beliefs that a whole population might share, if the model is right
 
     def __call__(self, logits: Array) -> Array:
         return self.table(self.axis.positions(logits))
@@ -105,16 +104,16 @@ def _plug_in(model: Model, moment: Moment) -> tuple[Axis, Array]:
 
 @lru_cache(1024)
 def _transform(estimator: Estimator, forecasters: int) -> Transform:
-    model, moment, worst_bias = estimator.model, estimator.moment, np.nan
+    model, moment = estimator.model, estimator.moment
     _range_of(moment)
     with one_blas_thread():  # or the bits would depend on who first asked
         axis, functions = _plug_in(model if estimator.method != "naive" else _truthful(), moment)
         if forecasters:
-            functions, worst_bias = _calibrated(estimator, functions[:, :1], forecasters)
-        elif estimator.method != "naive" and model.is_invertible:
-            worst_bias = 0.0
-        count = functions.shape[1] if estimator.measured else 2 if forecasters and model.censors else 1
-        return Transform(axis, axis.table(functions[:, :count]), worst_bias)
+            functions = _calibrated(estimator, functions[:, :1], forecasters)
+        count = (
+            functions.shape[1] if estimator.measured else 2 if forecasters and (model.censors or model.rounding) else 1
+        )
+        return Transform(axis, axis.table(functions[:, :count]))
 
 
 @cache
@@ -122,16 +121,12 @@ def _truthful() -> Model:
     return Model(Quadratic(), CARA, aversion_law(0), honest=1)
 
 
-def _calibrated(estimator: Estimator, guess: Array, forecasters: int) -> tuple[Array, float]:
+def _calibrated(estimator: Estimator, guess: Array, forecasters: int) -> Array:
     model, calibration = estimator.model, _calibration(estimator.model)
     wanted = of_moment(estimator.moment, calibration.beliefs)[:, None]
     fitted = calibration.fitted(guess, wanted, forecasters)
-    bias = abs(calibration.chances @ fitted - wanted)
-    functions = [fitted, np.zeros_like(fitted)]
-    if model.censors:  # a report at an end may hide as much bias as any belief that mostly leads there
-        piled = calibration.chances[:, [0, -1]]
-        functions[1][[0, -1], 0] = np.where(piled > 0.1, bias / np.maximum(piled, 0.1), 0).max(axis=0)
+    functions = [fitted, calibration.allowance(fitted[:, 0], wanted[:, 0])[:, None]]
     if estimator.measured:
         shifts = calibration.contrasts(fitted[:, 0], plug_in_weights(model)[:, 2:])
         functions.append(calibration.fitted(np.zeros((len(fitted), _DEGREE)), shifts, forecasters))
-    return np.hstack(functions), float(bias.max())
+    return np.hstack(functions)

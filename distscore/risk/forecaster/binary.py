@@ -42,7 +42,8 @@ def belief_logits(reports: Array, rule: Rule, utility: Utility) -> Array:
     """Where several beliefs give the same report, this is the one nearest to an even chance."""
     odds = np.exp(-abs(reports))
     with np.errstate(all="ignore"):
-        excess = rule.excess(np.stack([odds, np.ones_like(odds)], axis=-1) / (1 + odds[..., None]))
+        # With each outcome contiguous in memory, NumPy's loops run along the reports.
+        excess = rule.excess(np.moveaxis(np.stack([odds, np.ones_like(odds)]) / (1 + odds), 0, -1))
         tilt = utility.tilt(rule.base + rule.scale * excess[..., 0], rule.scale * (excess[..., 1] - excess[..., 0]))
         if not rule.is_proper:
             return np.asarray(np.sign(reports) * tilt)

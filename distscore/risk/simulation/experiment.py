@@ -158,7 +158,8 @@ def recovery(parameters: Mapping[str, Any], replications: int, **settings: Any) 
     if experiment.summarises:
         own |= {"bin": BINS, "probability": CURVE_BELIEFS}
     if experiment.keeps:
-        fields["estimates"], own["replication"] = Field((*whole.dims, "replication"), is_detail=True), replications
+        fields["estimates"] = Field((*whole.dims, "replication"), is_detail=experiment.summarises)
+        own["replication"] = replications
     layout = whole.layout(fields, **own)
     for cell in grid:
         experiment.check(cell)
