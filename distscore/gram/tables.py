@@ -16,6 +16,7 @@ from distscore.kernels.pairwise import Precision, Spans
 
 _CACHED_SUMS = 2**16
 _FEWEST_POINTS = 1024
+_FEWEST_ROWS_OF_A_GROUP, _FEWEST_UNITS = 384, 3
 
 
 def add_pairs(table: Array, kernel: Kernel, x: Grouped, y: Grouped, precision: Precision) -> None:
@@ -30,7 +31,8 @@ def add_pairs(table: Array, kernel: Kernel, x: Grouped, y: Grouped, precision: P
         own, later = x.pick(part), np.arange(part.start, part.stop) + 1
         spans = Spans(later, np.full(len(later), len(y.groups))) if x is y else None
         sums = kernel.grouped_sums_at(own.points, y.points, y.weights, ends, spans, precision)
-        sums *= own.weights
+        if (own.weights != 1).any():
+            sums *= own.weights
         rows, starts, _ = own.runs()
         sums = sums if len(rows) == len(own.groups) else np.add.reduceat(sums, starts, axis=2)
         table[:, *_cells(rows, columns)] += sums.swapaxes(1, 2)
@@ -56,6 +58,12 @@ class _Table(Pairs):
     def memory(self) -> int:
         rows, columns = (grouping.expected for grouping in self.groupings)
         return super().memory + 24 * self.kernel.outputs * columns * (rows + _FEWEST_POINTS)
+
+    @property
+    def _pairs_per_unit(self) -> int:
+        """Each point pays for every group that it meets, so a panel must hold many rows of each."""
+        worthwhile = min(_FEWEST_ROWS_OF_A_GROUP * self.groupings[1].expected, self._block_rows) ** 2
+        return max(super()._pairs_per_unit, min(worthwhile, self.pairs // _FEWEST_UNITS))
 
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return [read for one, span in zip(self.groupings, self.spans(unit), strict=True) for read in one.reads(span)]

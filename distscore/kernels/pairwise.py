@@ -101,6 +101,8 @@ def _sums_at(
         first, last = (edge[columns].astype(np.int64) - rows.start for edge in spans)
         part = aligned_zeros((*sums.shape[:2], _padded(length(columns), real)), sums.dtype)
         tiles.add_sums(formula, measurer, weights[rows], ends - rows.start, first, last, cached_rows, scratch, part)
+        if (length(rows), length(columns)) == (len(sources), len(points)):
+            return part[..., : len(points)]
         sums[..., columns] += part[..., : length(columns)]
     return sums
 
