@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,17 +37,26 @@ class _BlasLimit:
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._callers:
-                self._limit = _blas().limit(limits=1)
+        with self._controlling():
+            # Every caller sets it, since a BLAS that uses OpenMP keeps a count for each thread.
+            limit = _blas().limit(limits=1)
+            self._limit = self._limit if self._callers else limit
             self._callers += 1
         try:
             yield
         finally:
-            with self._lock:
+            with self._controlling():
                 self._callers -= 1
                 if not self._callers:
                     self._limit.restore_original_limits()
+
+    @contextmanager
+    def _controlling(self) -> Iterator[None]:
+        """threadpoolctl ignores every thread but the first that set a limit, until that one gives up control."""
+        with self._lock:
+            OpenBLASController.clear_controlling_thread(force=True)
+            yield
+            OpenBLASController.clear_controlling_thread()
 
 
 @cache
