@@ -24,7 +24,11 @@ from benchmarks.racing import measured
 LEADS, MEMBERS = 4, 50
 GRID = {"lat": np.linspace(-90, 90, 121), "lon": np.arange(240) * 1.5}
 CHUNK_GB = 0.00538  # compressed
-READ = "import sys, xarray; xarray.open_zarr(sys.argv[1], consolidated=False).t.data.map_blocks(lambda x: x[..., :1, :1, :1].copy(), chunks=(1,) * 5).compute()"  # noqa: E501
+READ = """
+import sys, xarray
+chunks = xarray.open_zarr(sys.argv[1], consolidated=False).t.data
+chunks.map_blocks(lambda chunk: chunk[..., :1, :1, :1].copy(), chunks=(1,) * 5).compute()
+"""
 
 
 def make_store(folder, gigabytes):
@@ -33,7 +37,7 @@ def make_store(folder, gigabytes):
     days = pd.date_range("2020-01-01", periods=starts + LEADS)
     coords = {"time": days[:starts], "step": pd.to_timedelta(np.arange(1, LEADS + 1), "D"), "number": range(MEMBERS)}
     shape = (starts, LEADS, MEMBERS, 121, 240)
-    forecast = xr.DataArray(da.zeros(shape, "f4", chunks=(1, 1, *shape[2:])), coords | GRID, name="t")
+    forecast = xr.DataArray(da.zeros(shape, dtype="f4", chunks=(1, 1, *shape[2:])), coords | GRID, name="t")
     forecast.to_zarr(folder / "forecast.zarr", compute=False, consolidated=False)
     first = xr.Dataset({"t": (forecast.dims, rng.standard_normal((1, *shape[1:]), "f4"))})
     first.to_zarr(folder / "forecast.zarr", region={"time": slice(0, 1)}, consolidated=False)

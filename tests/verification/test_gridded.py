@@ -1,6 +1,7 @@
 import shutil
 import tomllib
 
+import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
@@ -252,10 +253,8 @@ def test_the_command_says_what_it_recognised_and_takes_flags(command, stored, fo
 
 
 def test_a_huge_store_has_a_modest_plan(tmp_path):
-    import dask.array as da
-
     dims = ("time", "member", "lat", "lon")
-    forecast = xr.DataArray(da.zeros((3000, 50, 721, 1440), "f4", chunks=(1, 50, 721, 1440)), dims=dims)
+    forecast = xr.DataArray(da.zeros((3000, 50, 721, 1440), dtype="f4", chunks=(1, 50, 721, 1440)), dims=dims)
     xr.Dataset({"x": forecast, "y": forecast[:, 0]}).to_zarr(tmp_path / "s", compute=False, consolidated=False)
     keys = {"path": str(tmp_path / "s"), "variable": "x", "observed": "y", "missing_chunks": "fill"}
     [stage] = prepare(load({"kind": "score", "forecast": keys})).plan.stages

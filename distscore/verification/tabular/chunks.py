@@ -32,9 +32,10 @@ class Order:
         forecasts = self.forecasts
         cases, features = forecasts.sql(self.cases), forecasts.sql(self.features)
         order = ", ".join([*cases, *["model"] * (len(self.models) > 1), *forecasts.members, *features])
-        reader = forecasts.db.sql(f"FROM forecasts ORDER BY {order}").to_arrow_reader(
-            max(1, CHUNK_VALUES // (forecasts.width + len(self.models)))
-        )
+        constant = [*forecasts.unused, *["model"] * (len(self.models) == 1), *["width"] * (len(forecasts.widths) == 1)]
+        columns = f"* EXCLUDE ({', '.join(sorted(constant))})" if constant else "*"  # which would only slow the sort
+        rows = max(1, CHUNK_VALUES // (forecasts.width + len(self.models)))
+        reader = forecasts.db.sql(f"SELECT {columns} FROM forecasts ORDER BY {order}").to_arrow_reader(rows)
         waiting: list[Any] = []
         for batch in reader:
             if last := int(np.flatnonzero(changes(batch, cases))[-1]):
@@ -90,7 +91,7 @@ class Chunk:
     @cached_property
     def member_weights(self) -> Array | None:
         """For each row."""
-        return self._reals("member_weight") if self.rows["member_weight"].null_count < len(self.rows) else None
+        return None if "member_weight" in self.order.forecasts.unused else self._reals("member_weight")
 
     @cached_property
     def values(self) -> Array:
@@ -105,15 +106,19 @@ class Chunk:
         return transformed(self._agreed("observed", self._point, "observations"), self.order.transform)[self._point]
 
     def _model_numbers(self, rows: Array) -> Array:
+        if len(self.order.models) == 1:
+            return np.zeros(len(rows), int)
         return np.asarray(pc.index_in(self.rows["model"].take(rows), pa.array(self.order.models)))
 
     def batches(self, values: Array, observed: Array) -> list[Batch]:
         """Ensembles of one model and one shape go together, so that none is padded."""
         starts, cases = self.ensembles, self._case[self.ensembles]
         sizes = np.add.reduceat(self._starts_member, starts, dtype=np.int64)
-        shapes = np.stack(
-            [self._model_numbers(starts), sizes, np.asarray(self.rows["width"])[starts], self.features[cases]]
+        is_one_width = len(self.order.forecasts.widths) == 1
+        widths = (
+            np.full(len(starts), self.order.forecasts.width) if is_one_width else np.asarray(self.rows["width"])[starts]
         )
+        shapes = np.stack([self._model_numbers(starts), sizes, widths, self.features[cases]])
         order = np.lexsort(shapes)
         alike = np.split(order, np.flatnonzero(np.diff(shapes[:, order]).any(axis=0)) + 1)
         return [
@@ -172,5 +177,7 @@ class Chunk:
 
     def _spelled(self, row: int) -> str:
         keys = [key.name for key in self.order.forecasts.keys]
-        values = [self.rows[name][row].as_py() for name in ("model", *self.order.forecasts.sql(keys))]
-        return spelled(["model", *keys], values) if values[0] else spelled(keys, values[1:])
+        model = ["model"] * (len(self.order.models) > 1)
+        return spelled(
+            [*model, *keys], [self.rows[name][row].as_py() for name in (*model, *self.order.forecasts.sql(keys))]
+        )

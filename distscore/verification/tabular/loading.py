@@ -36,6 +36,8 @@ class Forecasts:
     member_columns: int
     width: int
     notes: list[str] = field(default_factory=list)
+    widths: set[int] = field(default_factory=set)
+    unused: set[str] = field(default_factory=lambda: {"weight", "member_weight"})
 
     def __post_init__(self) -> None:
         keys = (f"k{at} {_TYPES[key.kind]}" for at, key in enumerate(self.keys))
@@ -75,6 +77,9 @@ class Forecasts:
         cells = {name: table.number(column) for name, column in named.items() if column}
         cells["model"] = table.text(columns.model) if columns.model else literal(source.model)
         cells |= self._draws(source) if columns.are_draws else self._cases(source)
+        self.unused -= set(cells)
+        cells.setdefault("member_weight", "1")
+        self.widths.add(int(cells["width"]))
         condition = f"{table.text(source.only[0])} = {literal(source.only[1])}" if source.only else "true"
         selected = ", ".join(f"{cell} AS {name}" for name, cell in cells.items())
         self.db.execute(f"INSERT INTO forecasts BY NAME SELECT {selected} FROM {table.rows(self.db)} WHERE {condition}")

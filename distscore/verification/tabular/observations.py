@@ -72,6 +72,7 @@ class Observations:
                 f"forecasts.{column} = observations.{column}" for column in forecasts.sql(clock.valid_columns)
             ]
         replaced = "observations.observed AS observed" + ", observations.weight AS weight" * bool(self.weights)
+        forecasts.unused -= {"weight"} if self.weights else set()
         forecasts.db.execute(
             f"""CREATE OR REPLACE TABLE forecasts AS SELECT forecasts.* REPLACE ({replaced})
                 FROM forecasts LEFT JOIN observations ON {" AND ".join(conditions) or "true"}"""

@@ -180,7 +180,8 @@ class TableScores(Stage):
         """A column that numbers the rows makes each a case of one member, whose score is plausible and wrong."""
         if most_rows == 1 and all(source.columns.is_long for source in self.tables.firsts):
             counts = {
-                name: order.forecasts.count([other for other in order.cases if other != name]) for name in order.cases
+                name: order.forecasts.count([other for other in order.cases if other != name])
+                for name in order.cases
                 if name not in self.tables.clock.roles.values()
             }
             raise InputError(
