@@ -1,11 +1,13 @@
 """Three hosts made of network namespaces, on which the recipe for several hosts runs, and is cut apart."""
 
+import os
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import psutil
 
+from drills.ports import require_private
 from drills.rig import DISTSCORE, Service, wait_until
 
 _SCHEDULER = "10.77.0.1"
@@ -25,11 +27,12 @@ class Host:
     def ip(self, command):
         subprocess.run([*self.prefix, "ip", *command.split()], check=True)
 
+    def processes(self):
+        def network_of(pid):
+            with suppress(OSError):
+                return os.readlink(f"/proc/{pid}/ns/net")
 
-def open_ports(prefix=()):
-    """The addresses beyond loopback on which Python processes listen, on the host that the prefix enters."""
-    lines = subprocess.check_output([*prefix, "ss", "--no-header", "-ltnp"], text=True).splitlines()
-    return [line.split()[3] for line in lines if "python" in line and not line.split()[3].startswith("127.")]
+        return [process for process in psutil.process_iter() if network_of(process.pid) == network_of(self.pid)]
 
 
 @contextmanager
@@ -57,23 +60,11 @@ def three_hosts(trial):
         yield hosts
 
 
-def require_tls(ports, prefix=()):
-    """Each port shows a certificate, and hangs up on a stranger who has none."""
-    for port in ports:
-        address = port.replace("0.0.0.0", "127.0.0.1").replace("*", "127.0.0.1").replace("[::]", "[::1]")
-        command = [*prefix, "openssl", "s_client", "-tls1_2", "-connect", address]
-        answer = subprocess.run(command, input="", capture_output=True, text=True, timeout=30)
-        assert "BEGIN CERTIFICATE" in answer.stdout, (port, answer.stdout)
-        assert answer.returncode != 0, f"{port} admits a client that has no certificate"
-
-
 def several_hosts(trial):
     with three_hosts(trial) as hosts:
         wait_until(lambda: trial.status.workers == 2, "both workers are there")
-        ports = {name: open_ports(host.prefix) for name, host in hosts.items()}
+        ports = {name: require_private(host.processes(), host.prefix) for name, host in hosts.items()}
         assert [len(found) for found in ports.values()] == [1, 4, 0], ports  # each worker has a nanny
-        for name, host in hosts.items():
-            require_tls(ports[name], host.prefix)
         trial.release()
         trial.expect_same_bits()
 

@@ -20,6 +20,7 @@ from drills.meddling import FOLDER_VARIABLE, Controls
 from drills.s3 import LocalS3
 
 DISTSCORE = [sys.executable, "-m", "distscore"]
+OUTWARD = "127.0.0.2"  # stands for a host's network address: only what speaks TLS may listen on it
 
 
 def free_port():
@@ -72,11 +73,11 @@ class Rig:
         self.controls, self.s3 = Controls(folder), LocalS3(free_port())
         self._cases, self._numbers = {}, count()
         make_certificates(folder / "certificates", days=1)
-        self.profile = self.standing_profile(f"127.0.0.1:{free_port()}")
+        self.profile = self.standing_profile(f"{OUTWARD}:{free_port()}")
         cluster = read_profile(self.profile)
         self.scheduler = Service(cluster.scheduler_command(None), folder / "scheduler.log")
         # With no nanny, a killed worker stays dead.
-        self.workers = [Service([*cluster.worker_command(None), "--no-nanny"], folder / "workers.log") for _ in "ab"]
+        self.workers = [Service([*cluster.worker_command(OUTWARD), "--no-nanny"], folder / "workers.log") for _ in "ab"]
 
     @classmethod
     @contextmanager

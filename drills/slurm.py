@@ -9,8 +9,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
 
+import psutil
+
 import distscore as ds
-from drills.hosts import open_ports, require_tls
+from drills.ports import require_private
 from drills.rig import Service, wait_until
 
 _PROFILE = Path(__file__).parent.parent / "deploy/slurm.toml"
@@ -81,8 +83,9 @@ def slurm(trial):
         trial.hold_half_way(trial.start_by_command)
         assert trial.status.batch_job == f"slurm {_queue('distscore-driver')[0]}"
         wait_until(lambda: trial.status.workers == 2, "both workers are there")
-        require_tls(ports := open_ports())
-        assert ports
+        steps = map(int, _said("scontrol", "listpids")[5::5])  # below a heading, five columns that start with the id
+        jobs = [process for process in map(psutil.Process, steps) if process.name().startswith("python")]
+        assert len(require_private(jobs)) == 5  # the scheduler, two workers and their nannies
         subprocess.run(["scancel", *(first := _queue("distscore-worker"))], check=True)
         wait_until(lambda: set(_queue("distscore-worker")) - set(first), "another worker job is queued")
         wait_until(lambda: trial.status.workers == 2, "its workers join")

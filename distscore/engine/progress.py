@@ -33,6 +33,8 @@ class _Bars(Progress):
         self._bars.add_task(title, total=units, completed=done)
 
     def advance(self, units: int) -> None:
+        if not units:
+            return
         task = self._bars.tasks[-1]
         self._bars.advance(task.id, units)
         if self._bars.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:

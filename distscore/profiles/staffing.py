@@ -67,8 +67,10 @@ class Staffing:
     async def _top_up(self, gone: list[str]) -> None:
         cluster = self._cluster
         refused = [name for name, job in cluster.workers.items() if job.job_id is None]
-        for name in [*gone, *refused]:
-            cluster.worker_spec.pop(name, None)
-        while len(cluster.worker_spec) < self._jobs:
+        over = {*gone, *refused} & set(cluster.worker_spec)
+        # New jobs come first, or they would get the names of the old ones and be taken for them.
+        while len(cluster.worker_spec) < self._jobs + len(over):
             cluster.worker_spec.update(cluster.new_worker_spec())
+        for name in over:
+            del cluster.worker_spec[name]
         await cluster  # which cancels and submits jobs until they match worker_spec

@@ -141,9 +141,14 @@ def test_a_job_that_cannot_fit_does_not_start(job, watch):
     assert watch.take() == []
 
 
-@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-1] + b"?")])
-def test_a_damaged_result_does_not_open(job, damage):
-    ds.run(job)
-    damage(Path(job["output"]) / "mmd2/c")
-    with pytest.raises(ds.DistscoreError, match="damaged"):
-        ds.open_results(job["output"])
+def test_a_unit_is_tried_again_after_an_error_that_passes(job, expected, monkeypatch):
+    run, failures = Unit.run, [ConnectionResetError(), OSError(errno.EBUSY, "Slow down")]
+
+    def flaky(unit):
+        if unit.number == 3 and failures:
+            raise failures.pop()
+        return run(unit)
+
+    monkeypatch.setattr(Unit, "run", flaky)
+    assert_same_bits(ds.run(job, scheduler="synchronous"), expected)
+    assert failures == []

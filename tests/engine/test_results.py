@@ -1,0 +1,78 @@
+import shutil
+
+import fsspec
+import numpy as np
+import pytest
+import xarray as xr
+
+import distscore as ds
+from distscore.engine import results
+from distscore.engine.folder import RemoteFolder
+from tests.contract import assert_same_bits
+from tests.stores import mmd_job
+
+DAMAGE = {
+    "missing": lambda chunk: chunk.unlink(),
+    "flipped": lambda chunk: chunk.write_bytes(chunk.read_bytes()[:-1] + b"?"),
+    "empty": lambda chunk: chunk.write_bytes(b""),
+    "another chunk": lambda chunk: shutil.copy(chunk.with_name("0"), chunk),
+}
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "_CHUNK_VALUES", 10)
+    results.write(xr.Dataset({"count": ("case", np.arange(30))}), {}, tmp_path / "out.zarr")
+    return tmp_path / "out.zarr"
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("loaded_bytes", [0, 10**9])
+def test_a_damaged_chunk_is_never_read(store, damage, loaded_bytes, monkeypatch):
+    monkeypatch.setattr(results, "_LOADED_BYTES", loaded_bytes)
+    DAMAGE[damage](store / "count/c/1")
+    with pytest.raises(ds.InputError, match="damaged: the chunk count/c/1"):
+        ds.open_results(store).load()
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_large_result_notices_damage_after_it_was_opened(store, damage, monkeypatch):
+    monkeypatch.setattr(results, "_LOADED_BYTES", 0)
+    counts = ds.open_results(store)["count"]
+    DAMAGE[damage](store / "count/c/1")
+    assert counts[20:].values.tolist() == list(range(20, 30))
+    with pytest.raises(ds.InputError, match="damaged"):
+        counts.chunk(10).sum().compute()
+
+
+class TestInAnObjectStore:
+    @pytest.fixture
+    def job(self, tmp_path, rng):
+        return mmd_job(tmp_path, *rng.normal(size=(2, 50, 4))) | {"output": f"memory://{tmp_path.name}/out.zarr"}
+
+    def test_an_upload_that_breaks_never_opens_and_resumes(self, job, tmp_path, monkeypatch):
+        def breaking(folder, name, content):
+            if name.startswith("mmd2/"):
+                raise OSError("the store has gone")
+            write(folder, name, content)
+
+        write, other = RemoteFolder.write, {**job, "kernel": {"name": "energy"}}
+        ds.run(job)
+        with monkeypatch.context() as patch:
+            patch.setattr(RemoteFolder, "write", breaking)
+            with pytest.raises(ds.RunError, match="the store has gone"):
+                ds.run(other, overwrite=True)
+        with pytest.raises(ds.InputError, match="has not finished"):
+            ds.open_results(job["output"])
+        with pytest.raises(FileNotFoundError):
+            xr.open_zarr(job["output"], consolidated=False)
+        assert_same_bits(ds.run(other), ds.run(other, output=tmp_path / "expected.zarr"))
+        assert not fsspec.filesystem("memory").exists(job["output"] + ".partial")
+
+    @pytest.mark.parametrize("suffix", ["", "/thesis.tex", ".partial/thesis.tex"])
+    def test_foreign_files_are_never_touched(self, job, suffix):
+        files = fsspec.filesystem("memory")
+        files.pipe_file(job["output"] + suffix, b"mine")
+        with pytest.raises(ds.InputError, match="Choose another output"):
+            ds.run(job, overwrite=True)
+        assert files.cat_file(job["output"] + suffix) == b"mine"
