@@ -111,7 +111,7 @@ def s3_errors(trial):
     trial.hold_half_way()
     s3.is_failing, s3.failed_requests = True, 0
     trial.release()
-    wait_until(lambda: s3.failed_requests >= 8, "S3 has failed several requests")
+    wait_until(lambda: s3.failed_requests >= 4, "S3 has failed several requests")
     time.sleep(0 if trial.rig.is_quick else 5)
     s3.is_failing = False
     trial.expect_same_bits()

@@ -77,7 +77,7 @@ def network_partition(trial):
         trial.release()
         time.sleep(_SECONDS_APART)
         assert trial.status.driver_alive, trial.status
-        assert "the scheduler" in trial.status.waiting_for, trial.status
+        assert "the scheduler" in (trial.status.waiting_for or ""), trial.status
         for name in _SPOKES:
             hosts["scheduler"].ip(f"link set {name} up")
         trial.expect_same_bits()

@@ -71,8 +71,8 @@ class LocalFolder(Folder):
         self.path = Path(location)
 
     def files(self, within: str = "") -> list[str]:
-        found = (f"{folder}/{name}" for folder, _, names in os.walk(self.path / within) for name in names)
-        return sorted(name.removeprefix(f"{self.path}/") for name in found)
+        tree = self.patience(lambda: list(os.walk(self.path / within, onerror=_raise_unless_absent)))
+        return sorted(f"{folder}/{name}".removeprefix(f"{self.path}/") for folder, _, names in tree for name in names)
 
     def is_occupied(self) -> bool:
         return any(self.path.iterdir()) if self.path.is_dir() else self.path.exists()
@@ -105,6 +105,11 @@ class LocalFolder(Folder):
     def _made_room_for(self, name: str) -> Path:
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
         return self.path / name
+
+
+def _raise_unless_absent(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise error
 
 
 class RemoteFolder(Folder):

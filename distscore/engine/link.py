@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from dask.utils import format_time
+
 from distscore.engine.lease import Lease
 from distscore.engine.patience import described
 from distscore.errors import RunError
@@ -47,8 +49,10 @@ class Link:
         self.threads: dict[str, int] = {}  # by worker
         self.on_tick: Callable[[], None] = _nothing
         self._poll: concurrent.futures.Future[dict[str, int]] | None = None
-        self._polled = self._answered = self._staffed = time.monotonic()
-        self._reminded: float | None = None
+        self._polled = self._next_reminder = time.monotonic()
+        self._unanswered: float | None = None  # since when the scheduler has been silent
+        self._unstaffed: float | None = None  # since when it has had no workers
+        self._awaited: str | None = None
 
     def connect(self) -> None:
         if not self._is_ours and self.client.status != "running":
@@ -56,22 +60,22 @@ class Link:
         if self._is_ours and (failure := self._dial()):
             if not self._access.may_be_starting:
                 raise RunError(f"Cannot reach a Dask scheduler at {self.address}: {failure}.")
-            self._lease.note(error=f"Cannot reach the scheduler at {self.address}: {failure}.")
+            self._lease.complain(f"Cannot reach the scheduler at {self.address} yet: {failure}.")
             self.reconnect()
 
     def reconnect(self) -> None:
         """Wait until this scheduler, or another at its address, is there."""
-        self._poll, self.threads = None, {}
+        self._poll, self.threads, since = None, {}, self._unanswered or time.monotonic()
         while self._dial() if self._is_ours else self.client.status != "running":
             if not self._is_ours and self.client.status == "closed":
                 raise RunError(
                     "The Client has lost its scheduler. Finished units are kept; run the job again to resume."
                 )
-            self._mind_absence(f"the scheduler at {self.address}", self._answered)
+            self._mind_absence(f"the scheduler at {self.address}", since)
             self._lease.raise_if_interrupted()
             self.on_tick()
             time.sleep(TICK_SECONDS)
-        self._answered = self._staffed = time.monotonic()
+        self._unanswered = self._unstaffed = None
 
     def close(self) -> None:
         if self._is_ours and self.client is not None:
@@ -108,36 +112,34 @@ class Link:
         now = time.monotonic()
         if self._poll is not None and self._poll.done():
             with suppress(OSError, concurrent.futures.CancelledError):
-                self.threads, self._answered = self._poll.result(), now
+                self.threads, self._unanswered = self._poll.result(), None
             self._poll = None
             self._lease.note(workers=len(self.threads))
         if self._poll is None and now - self._polled >= (_SECONDS_BETWEEN_POLLS if self.threads else TICK_SECONDS):
             self._access.tend()
             self._poll, self._polled = self._sent(self.client.nthreads), now
+            self._unanswered = self._unanswered or now
         self._mind_absences(now)
 
     def _mind_absences(self, now: float) -> None:
-        if self.threads:
-            self._staffed = now
-        if self._poll is not None and now - max(self._answered, self._polled) > _QUIET_SECONDS:
-            self._mind_absence(f"the scheduler at {self.address}", self._polled)
-        elif not self.threads:
-            self._mind_absence(f"workers, since the scheduler at {self.address} has no workers", self._staffed)
-        elif self._reminded is not None:
-            self._reminded = None
+        self._unstaffed = None if self.threads else self._unstaffed or now
+        if self._unanswered is not None and now - self._unanswered > min(_QUIET_SECONDS, self._patience):
+            self._mind_absence(f"the scheduler at {self.address}", self._unanswered)
+        elif self._unstaffed is not None:
+            self._mind_absence(f"workers, since the scheduler at {self.address} has no workers", self._unstaffed)
+        elif self._awaited is not None:
+            self._awaited = None
             self._lease.note(waiting_for=None)
 
     def _mind_absence(self, what: str, since: float) -> None:
-        from dask.utils import format_time
-
         now = time.monotonic()
         if now - since > self._patience:
             raise RunError(
                 f"Gave up after waiting {format_time(self._patience)} for {what}. "
                 "Finished units are kept; run the job again to resume."
             )
-        if now - since > _QUIET_SECONDS and now - (self._reminded or -float("inf")) > _SECONDS_BETWEEN_REMINDERS:
-            self._reminded = now
+        if now - since > _QUIET_SECONDS and (what != self._awaited or now > self._next_reminder):
+            self._awaited, self._next_reminder = what, now + _SECONDS_BETWEEN_REMINDERS
             self._lease.wait_for(what)
 
     def _sent(self, request: Callable[[], Awaitable[Any]]) -> concurrent.futures.Future[Any]:
