@@ -9,9 +9,9 @@ import xarray as xr
 import distscore as ds
 
 
-def stored(path, values, dims):
+def stored(path, values, dims, chunks=None):
     dataset = xr.Dataset({"data": (dims, values)})
-    dataset.to_zarr(path, consolidated=False)
+    dataset.to_zarr(path, consolidated=False, encoding={"data": {"chunks": chunks or values.shape}})
     return {"path": str(path)}
 
 
@@ -29,6 +29,22 @@ def sample_score(folder, rng):
     return {"kind": "sample-score", "report": reports, "outcomes": outcomes, "kernel": {"bandwidth": 2.0}}
 
 
+def score(folder, rng):
+    forecast = rng.standard_normal((24, 50, 10_000), "float32")
+    return {
+        "kind": "score",
+        "forecast": stored(folder / "forecast.zarr", forecast, ("day", "member", "place"), (2, 50, 10_000)),
+        "observed": stored(folder / "observed.zarr", forecast[:, 0] + 1, ("day", "place")),
+        "by": ["day"],
+    }
+
+
+def debias(folder, rng):
+    reports = rng.integers(20, 80, (4, 2**20), "uint8")
+    source = stored(folder / "reports.zarr", reports, ("question", "person")) | {"by": "question", "units": "percent"}
+    return {"kind": "debias", "reports": source, "rule": "quadratic", "risk_aversion": "gamma(2, scale=0.1)"}
+
+
 def sweep(folder, rng):
     population = {"beliefs": "beta(2, 3)", "risk_aversion": [0.5, 1.0, 2.0], "forecasters": [20, 40, 60, 80]}
     return {"kind": "sweep", "rule": "quadratic", "replications": 200, **population}
@@ -42,7 +58,7 @@ def incentives(folder, rng):
     return {"kind": "sweep", "experiment": "incentives", "truths": 8, "beliefs": 8, "samples": 30, "outcomes": 60}
 
 
-KINDS = {job.__name__.replace("_", "-"): job for job in (mmd, sample_score, sweep, convergence, incentives)}
+KINDS = {job.__name__.replace("_", "-"): job for job in (mmd, sample_score, score, debias, sweep, convergence, incentives)}
 
 
 @dataclass(frozen=True)

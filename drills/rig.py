@@ -22,6 +22,13 @@ from drills.s3 import LocalS3
 DISTSCORE = [sys.executable, "-m", "distscore"]
 OUTWARD = "127.0.0.2"  # stands for a host's network address: only what speaks TLS may listen on it
 
+_MEDDLING = {
+    "DASK_DISTRIBUTED__WORKER__PRELOAD": "['drills.meddling']",
+    # Shorter than in real use, so that the drills need not wait minutes.
+    "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "8s",
+    "DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "12s",
+}
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -81,10 +88,10 @@ class Rig:
 
     @classmethod
     @contextmanager
-    def at(cls, folder, **options):
+    def at(cls, folder, *, meddles=True, **options):
         rig = cls(folder, **options)
         with ExitStack() as stack:
-            stack.enter_context(mock.patch.dict(os.environ, rig._environment()))
+            stack.enter_context(mock.patch.dict(os.environ, rig._environment() | (_MEDDLING if meddles else {})))
             stack.callback(rig.s3.close)
             stack.callback(rig.stop)
             yield rig
@@ -125,8 +132,4 @@ class Rig:
             "XDG_STATE_HOME": str(self.folder),
             FOLDER_VARIABLE: str(self.folder),
             "DASK_TEMPORARY_DIRECTORY": str(self.folder),
-            "DASK_DISTRIBUTED__WORKER__PRELOAD": "['drills.meddling']",
-            # Shorter than in real use, so that the drills need not wait minutes.
-            "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "8s",
-            "DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "12s",
         }

@@ -48,9 +48,10 @@ class LocalS3:
         return files
 
     def upload(self, folder, place):
+        files = self.files  # which starts the server, even for an empty folder
         for path in folder.rglob("*"):
             if path.is_file():
-                self.files.pipe_file(f"{place}/{path.relative_to(folder)}", path.read_bytes())
+                files.pipe_file(f"{place}/{path.relative_to(folder)}", path.read_bytes())
 
     def close(self):
         if self._server is not None:

@@ -35,7 +35,6 @@ class Trial:
     def move_to_s3(self):
         place = f"s3://drills/{self.folder.parent.name}-{self.folder.name}"
         self.rig.s3.upload(self.case.inputs, f"{place}/inputs")
-        assert self.rig.s3.files.exists("drills")
         self.job, self.output = self.case.reading_from(f"{place}/inputs"), f"{place}/out.zarr"
 
     @property
