@@ -101,7 +101,9 @@ def speed_up(rig):
 
 
 def command_seconds(*arguments):
-    return seconds(lambda: subprocess.run([*DISTSCORE, *map(str, arguments)], check=True, capture_output=True).returncode)
+    return seconds(
+        lambda: subprocess.run([*DISTSCORE, *map(str, arguments)], check=True, capture_output=True).returncode
+    )
 
 
 def many_units(rig):

@@ -58,7 +58,9 @@ def incentives(folder, rng):
     return {"kind": "sweep", "experiment": "incentives", "truths": 8, "beliefs": 8, "samples": 30, "outcomes": 60}
 
 
-KINDS = {job.__name__.replace("_", "-"): job for job in (mmd, sample_score, score, debias, sweep, convergence, incentives)}
+KINDS = {
+    job.__name__.replace("_", "-"): job for job in (mmd, sample_score, score, debias, sweep, convergence, incentives)
+}
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
 
-import psutil
-
 import distscore as ds
 from drills.ports import require_private
-from drills.rig import Service, wait_until
+from drills.rig import Service, family_of, wait_until
 
 _PROFILE = Path(__file__).parent.parent / "deploy/slurm.toml"
 _CONFIGURATION = """\
@@ -83,9 +81,10 @@ def slurm(trial):
         trial.hold_half_way(trial.start_by_command)
         assert trial.status.batch_job == f"slurm {_queue('distscore-driver')[0]}"
         wait_until(lambda: trial.status.workers == 2, "both workers are there")
-        steps = map(int, _said("scontrol", "listpids")[5::5])  # below a heading, five columns that start with the id
-        jobs = [process for process in map(psutil.Process, steps) if process.name().startswith("python")]
-        assert len(require_private(jobs)) == 5  # the scheduler, two workers and their nannies
+        heads = _said("scontrol", "listpids")[5::5]  # below a heading, five columns that start with a process's id
+        jobs = {process for head in heads for process in family_of(int(head))}
+        # The scheduler and two nannies. Workers listen on the way to the scheduler, which here is loopback.
+        assert len(ports := require_private(jobs)) == 3, ports
         subprocess.run(["scancel", *(first := _queue("distscore-worker"))], check=True)
         wait_until(lambda: set(_queue("distscore-worker")) - set(first), "another worker job is queued")
         wait_until(lambda: trial.status.workers == 2, "its workers join")

@@ -1,8 +1,8 @@
 """One task, from the driver's side and the worker's: how it travels, how it is tried, and how its failure is told."""
 
 import io
-import logging
 import pickle
+import time
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -16,11 +16,11 @@ from distscore.engine.patience import Patience, described
 from distscore.errors import DistscoreError, RunError
 from distscore.places import redacted
 
-log = logging.getLogger(__name__)
-
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 Deliver: TypeAlias = Callable[[Sequence[tuple[Item, Outcome]]], None]
+
+_MOST_BUNDLED_BYTES = 2**20
 
 
 class Workers(ABC):
@@ -65,9 +65,20 @@ def packed(function: Callable[[Any], Any]) -> bytes:
     return stream.getvalue()
 
 
-def call_packed(function: bytes, item: bytes) -> bytes:
-    """Runs on a worker. Both arguments come from the driver, never from a store."""
-    return pickle.dumps(_unpacked(function)(pickle.loads(item)))
+def call_packed(function: bytes, item: Any) -> bytes:
+    """Runs on a worker. The function comes from the driver, never from a store."""
+    return pickle.dumps(_unpacked(function)(item))
+
+
+def call_for_a_while(function: bytes, items: bytes, seconds: float) -> bytes:
+    """The time taken, and the outcomes of as many of the items as it was quick and small enough to do."""
+    started, outcomes, size = time.perf_counter(), [], 0
+    for item in pickle.loads(items):
+        outcomes.append(call_packed(function, item))
+        size += len(outcomes[-1])
+        if time.perf_counter() - started > seconds or size > _MOST_BUNDLED_BYTES:
+            break
+    return pickle.dumps((time.perf_counter() - started, outcomes))
 
 
 _unpacked = lru_cache(maxsize=4)(pickle.loads)

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeAlias
 
 from distributed import KilledWorker, as_completed
 
-from distscore.engine.attempts import Attempt, Deliver, Item, Outcome, Workers, call_packed, hand_over, packed
+from distscore.engine.attempts import Attempt, Deliver, Item, Outcome, Workers, call_for_a_while, hand_over, packed
 from distscore.engine.inspection import Inspected, Requirements, version_fault
 from distscore.engine.lease import Lease
 from distscore.engine.link import TICK_SECONDS, Access, DisconnectedError, Link
@@ -22,6 +22,8 @@ from distscore.errors import InputError, RunError
 MemoryFault: TypeAlias = Callable[[int | None, int], str | None]  # from a worker's memory limit and threads
 
 _QUEUED_PER_THREAD, _FEWEST_QUEUED = 4, 32
+# A task costs the scheduler and the driver up to 10 ms, so the more threads they feed, the longer it must be.
+_SHORTEST_TASK_SECONDS, _TASK_SECONDS_PER_THREAD = 0.5, 0.02
 _INSPECTION_SECONDS = 20
 _LARGEST_INLINE_BYTES = 100_000
 
@@ -85,17 +87,21 @@ def _raise_for(faults: Mapping[str, str | None], kind: type[Exception] = RunErro
 
 
 class _Window(Generic[Item, Outcome]):
-    """Keeps a few tasks for each thread on the scheduler, so that its memory does not grow with the job."""
+    """Keeps a few tasks for each thread on the scheduler, so that its memory does not grow with the job.
+
+    A task is a bundle of items: one, unless they are so brief that the scheduler could not keep up.
+    """
 
     def __init__(
         self, cluster: _Cluster, shared: bytes, items: Sequence[Item], deliver: Deliver[Item, Outcome]
     ) -> None:
         self._cluster, self._link, self._shared, self._deliver = cluster, cluster.link, shared, deliver
         self._waiting = deque(items)
-        self._running: dict[Any, Item] = {}
+        self._running: dict[Any, list[Item]] = {}
+        self._seconds_per_item = float("inf")
         # Dask gives up on every task that was on four dying workers. Only running them alone shows which is to blame.
         self._suspects: deque[Item] = deque()
-        self._on_trial: Item | None = None
+        self._is_trial = False
 
     def drain(self) -> None:
         client = self._link.client
@@ -106,65 +112,83 @@ class _Window(Generic[Item, Outcome]):
         try:
             while self._waiting or self._running or self._suspects:
                 self._link.tick()
-                if items := self._next_items():
-                    futures = self._submitted(shared, items)
-                    self._running.update(zip(futures, items, strict=True))
-                    completed.update(futures)
+                if bundles := self._next_bundles():
+                    completed.update(self._submitted(shared, bundles))
                 with completed.thread_condition:
                     completed.thread_condition.wait_for(completed.has_ready, TICK_SECONDS)
                 self._collect(completed.next_batch(block=False))
         finally:
-            self._waiting.extendleft(reversed(self._running.values()))
-            self._on_trial = None
             while self._running:
-                self._running.popitem()[0].release()
+                future, bundle = self._running.popitem()
+                self._put_back(bundle)
+                future.release()
 
-    def _next_items(self) -> list[Item]:
-        if self._running and (self._suspects or self._on_trial is not None):
+    @property
+    def _threads(self) -> int:
+        return sum(self._link.threads.values())
+
+    @property
+    def _task_seconds(self) -> float:
+        return max(_SHORTEST_TASK_SECONDS, self._threads * _TASK_SECONDS_PER_THREAD)
+
+    def _next_bundles(self) -> list[list[Item]]:
+        if self._running and (self._suspects or self._is_trial):
             return []
-        self._on_trial = self._suspects.popleft() if self._suspects else None
-        if self._on_trial is not None:
-            return [self._on_trial]
-        window = max(_FEWEST_QUEUED, _QUEUED_PER_THREAD * sum(self._link.threads.values()))
+        self._is_trial = bool(self._suspects)
+        if self._is_trial:
+            return [[self._suspects.popleft()]]
+        window = max(_FEWEST_QUEUED, _QUEUED_PER_THREAD * self._threads)
         if (room := window - len(self._running)) < window // _QUEUED_PER_THREAD:
             return []  # each submission has a cost of its own
-        return [self._waiting.popleft() for _ in range(min(room, len(self._waiting)))]
+        # Bundles shrink towards the end, so that the workers finish together.
+        size = max(1, min(int(self._task_seconds / self._seconds_per_item), len(self._waiting) // (2 * window)))
+        return [[self._waiting.popleft() for _ in range(size)] for _ in range(min(room, len(self._waiting)))]
 
-    def _submitted(self, shared: Any, items: list[Item]) -> list[Any]:
-        # Keys that rise, since the scheduler starts the tasks of one submission in the order of their keys.
-        batch = uuid.uuid4().hex
-        keys = [f"unit-{batch}-{number:06}" for number in reversed(range(len(items)))]
+    def _submitted(self, shared: Any, bundles: list[list[Item]]) -> list[Any]:
+        # The scheduler starts the tasks of one submission in descending order of their keys.
+        batch, client = uuid.uuid4().hex, self._link.client
+        keys = [f"unit-{batch}-{number:06}" for number in reversed(range(len(bundles)))]
+        arguments = [shared] * len(bundles), list(map(pickle.dumps, bundles))
         try:
-            return list(
-                self._link.client.map(call_packed, [shared] * len(items), list(map(pickle.dumps, items)), key=keys)
-            )
+            futures = list(client.map(call_for_a_while, *arguments, seconds=2 * self._task_seconds, key=keys))
         except Exception as error:
-            self._waiting.extendleft(reversed(items))
-            if self._link.client.status == "running":
+            self._put_back([item for bundle in bundles for item in bundle])
+            if client.status == "running":
                 raise
             raise DisconnectedError from error
+        self._running.update(zip(futures, bundles, strict=True))
+        return futures
 
     def _collect(self, futures: list[Any]) -> None:
         if not futures:
             return
-        outcomes = self._link.ask(partial(self._link.client.gather, {f.key: f for f in futures}, errors="skip"))
-        done = [future for future in futures if outcomes.get(future.key) is not None]
-        hand_over([(self._running.pop(future), pickle.loads(outcomes[future.key])) for future in done], self._deliver)
+        answers = self._link.ask(partial(self._link.client.gather, {f.key: f for f in futures}, errors="skip"))
+        outcomes: list[tuple[Item, Any]] = []
+        for future in futures:
+            if answers.get(future.key) is not None:
+                bundle, (seconds, finished) = self._running.pop(future), pickle.loads(answers[future.key])
+                outcomes += zip(bundle, map(pickle.loads, finished), strict=False)
+                self._put_back(bundle[len(finished) :])
+                self._seconds_per_item = seconds / len(finished)
+        hand_over(outcomes, self._deliver)
         for future in futures:
             if future in self._running:
                 self._account_for(future)
 
+    def _put_back(self, items: list[Item]) -> None:
+        self._waiting.extendleft(reversed(items))
+
     def _account_for(self, failed: Any) -> None:
         if failed.status != "error":
             raise DisconnectedError
-        error, item = self._link.ask(failed.exception), self._running.pop(failed)
+        error, bundle = self._link.ask(failed.exception), self._running.pop(failed)
         if not isinstance(error, KilledWorker):
             self._cluster.inspect()
-            raise RunError(f"The cluster failed at {item}, with {described(error)}. Finished units are kept.")
-        if item is self._on_trial:
+            raise RunError(f"The cluster failed at {bundle[0]}, with {described(error)}. Finished units are kept.")
+        if self._is_trial:
             raise RunError(
-                f"The job failed at {item}: every worker that ran it died, the last being {error.last_worker.address}. "
+                f"The job failed at {bundle[0]}: every worker that ran it died, lastly {error.last_worker.address}. "
                 "They may lack the memory or the wall time for it. Finished units are kept."
             )
-        self._cluster.lease.complain(f"Several workers died while they held {item}, so it will run alone.")
-        self._suspects.append(item)
+        self._cluster.lease.complain(f"Several workers died while they held {bundle[0]}, so it will run alone.")
+        self._suspects += bundle

@@ -157,7 +157,7 @@ class _Processes(Workers):
             hand_over([(items[number], pickle.loads(outcome))], deliver)
 
         shared, fruitless = packed(Attempt(function, self._patience)), 0
-        tasks = {number: partial(call_packed, shared, pickle.dumps(item)) for number, item in enumerate(items)}
+        tasks = {number: partial(call_packed, shared, item) for number, item in enumerate(items)}
         while left := len(tasks):
             try:
                 get = partial(dask.multiprocessing.get, pool=self._pool, chunksize=1, optimize_graph=False)

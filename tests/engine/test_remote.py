@@ -1,0 +1,35 @@
+import pytest
+
+import distscore as ds
+from distscore.engine import remote
+from distscore.engine.link import Access
+from distscore.engine.output import Output
+
+
+@pytest.fixture
+def run(client, tmp_path):
+    def running(function, items):
+        delivered = []
+        with remote.joined(Access(client), Output(str(tmp_path / "out")).claim(), 10, [], lambda *_: None) as workers:
+            workers.run(function, items, delivered.extend)
+        return delivered
+
+    return running
+
+
+def test_brief_items_share_tasks_and_each_is_delivered_once(run, client, monkeypatch):
+    """Some outcomes are too large to share a task, so their workers hand the rest of the bundle back."""
+    tasks, submit = [], client.map
+    monkeypatch.setattr(client, "map", lambda *given, key, **more: tasks.extend(key) or submit(*given, key=key, **more))
+    sizes = [2**20 * (number % 1000 == 500) + number for number in range(5000)]
+    assert sorted((size, len(outcome)) for size, outcome in run(bytes, sizes)) == sorted(zip(sizes, sizes, strict=True))
+    assert len(tasks) < 1000
+
+
+def test_a_large_function_reaches_the_workers(run):
+    assert dict(run(bytes(range(256)).__mul__(1000).count, [0, 7])) == {0: 1000, 7: 1000}
+
+
+def test_a_failure_on_a_worker_is_named(run):
+    with pytest.raises(ds.RunError, match="failed at zero, with ValueError"):
+        run(int, ["1", "zero"])
