@@ -1,11 +1,11 @@
 """A prediction market over a finite grid of outcomes, whose cost function is dual to the kernel score."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distscore.arrays import Array, Data
+from distscore.arrays import Array, Data, is_labelled, is_pandas
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Entries, Reading
 from distscore.elicitation.forms import DRAWS, rows_of
@@ -19,13 +19,15 @@ if TYPE_CHECKING:
     import xarray as xr
 
 MOST_OUTCOMES = 4096
+_ROUNDING = 1e-6  # of the grid's extent
 
 
 class CostMarket:
     """Sells shares that pay 1 if their outcome happens. To take the shares sold from q to q' costs C(q') - C(q).
 
     C(q) is the most of q · p - ½ liquidity · pᵀKp over the probability vectors p on the grid, where K is the kernel's
-    matrix. The p that attains it is the market's `prices`.
+    matrix. The p that attains it is the market's `prices`. Shares and beliefs are arrays in the order of the grid, or
+    mappings from outcomes.
 
     Args:
         grid: The outcomes, as a sample set without repeats.
@@ -99,18 +101,32 @@ class CostMarket:
         return xr.Dataset({**table, "maker_loss": columns["profit"].sum()}, {"trader": traders})
 
     def _shares_nearest(self, given: Side) -> Array:
+        _, nearest = self._nearest(given)
+        return np.bincount(nearest, minlength=len(self._points)) / len(nearest)
+
+    def _nearest(self, given: Side) -> tuple[Array, Array]:
         from scipy.spatial import KDTree
 
         distances, nearest = KDTree(self._points).query(rows_of(matched(self._grid, given)))
         if isinstance(self._reading.kernel, Delta) and distances.any():
             raise InputError(f"The category in {given.samples.row_at(int(distances.argmax()))} is not on the grid.")
-        return np.bincount(nearest, minlength=len(self._points)) / len(nearest)
+        return distances, nearest
 
     def _by_outcome(self, name: str, given: Data) -> Array:
+        if is_labelled(given) and given.indexes:
+            given = given.to_series()
+        if isinstance(given, Mapping) or is_pandas(given):
+            given = self._placed(name, list(given.keys()), [amount for _, amount in given.items()])
         values = checks.checked(name, given, lambda values: np.abs(values) < 1e100, "below 1e100 in magnitude")
         if values.shape != (len(self._points),):
             raise InputError(f"{name} must be {len(self._points):,} numbers, one an outcome, not {values.shape}.")
         return values
+
+    def _placed(self, name: str, outcomes: list[Data], amounts: list[Data]) -> Array:
+        distances, nearest = self._nearest(self._reading.report("the named outcomes", outcomes))
+        if not (is_on_grid := distances <= _ROUNDING * np.ptp(self._points)).all():
+            raise InputError(f"{name}: {outcomes[is_on_grid.argmin()]!r} is not on the grid.")
+        return np.bincount(nearest, checks.finite(name, amounts), len(self._points))
 
     def _probabilities(self, name: str, given: Data) -> Array:
         weights = checks.not_negative(name, self._by_outcome(name, given))

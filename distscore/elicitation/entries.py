@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from distscore.arrays import Array, Data, is_labelled
+from distscore.arrays import Array, Data, is_labelled, is_lazy, is_pandas
 from distscore.elicitation.forms import as_samples, coded, rows_of, shaped_like
 from distscore.elicitation.joined import joined
 from distscore.engine.layout import Computation, Layout
@@ -109,11 +109,17 @@ class Reading:
         """As `entries`, but a list holds a report for each forecaster, and so does an unlabelled first axis."""
         if isinstance(reports, list | tuple):
             reports = dict(enumerate(reports))
-        return self.entries(reports, 0 if forecaster_dim is None and not is_labelled(reports) else forecaster_dim)
+        elif forecaster_dim is None and (isinstance(reports, np.ndarray) or is_lazy(reports)) and reports.ndim:
+            import xarray as xr
+
+            reports = xr.DataArray(reports).rename(dim_0=FORECASTER)
+        return self.entries(reports, forecaster_dim)
 
     def outcomes(self, outcomes: Data, entries: Entries, weights: Data = None) -> Side:
         outcomes, samples = coded(outcomes, self.kernel), entries.batches[0].samples
         is_one = _has_shape(outcomes, [samples.shape[axis] for axis in samples.feature_axes])
+        if is_one and is_pandas(outcomes) and outcomes.ndim == 1:  # a row of a DataFrame
+            outcomes, is_one = outcomes.to_frame().T, False
         sample_dim = () if is_one else self.sample_dim
         return side("outcomes", outcomes, weights=weights, sample_dim=sample_dim, nan_policy=self.nan_policy)
 

@@ -1,5 +1,6 @@
 """The forms that a report can take, and how each becomes samples."""
 
+import re
 from collections.abc import Callable
 from hashlib import blake2b
 
@@ -80,8 +81,8 @@ def draw(report: Data, size: int = DRAWS, *, seed: int = 0, sample_dim: Dims = N
     if (sampler := _sampler(report)) is not None:
         try:
             drawn = np.asarray(sampler(size, rng))
-        except TypeError as error:
-            raise InputError(f"Cannot draw from {report!r}: {error}. Give a distribution its parameters.") from error
+        except (TypeError, ValueError) as error:
+            raise InputError(f"A report must be one distribution, with valid parameters: {error}") from error
         return drawn if drawn.shape[:1] == (size,) else drawn[None]  # SciPy drops the axis of a single draw
     given = side("report", coded(report, Delta()), sample_dim=sample_dim)
     rows = as_given(report, rows_of(given))
@@ -160,6 +161,8 @@ def _holds_text(data: Data) -> bool:
 
 
 def _code(label: object) -> float:
+    if isinstance(label, str) and re.fullmatch("0|-?[1-9][0-9]{0,14}", label):  # "7" is the category 7, but "07" is not
+        return float(label)
     if isinstance(label, str | bytes):
         text = label.encode() if isinstance(label, str) else label
         return float(int.from_bytes(blake2b(text, digest_size=8).digest()) >> 11)

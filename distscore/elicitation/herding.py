@@ -1,8 +1,7 @@
 """Compresses a large sample into the few points that represent it best."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
-from operator import getitem
+from functools import lru_cache
 
 import numpy as np
 
@@ -69,7 +68,8 @@ def _columns(kernel: Kernel, candidates: Array, size: int) -> Callable[[np.intp]
     """One candidate's kernel values with all. A lone column is slow to lay out, so many come from the whole matrix."""
     kept = _MOST_VALUES // len(candidates)
     if len(candidates) <= kept and 4 * size * candidates.shape[1] >= len(candidates):
-        return partial(getitem, kernel.matrix(candidates, candidates)[0])
+        matrix = kernel.matrix(candidates, candidates)[0]
+        return lambda candidate: matrix[candidate]
     return lru_cache(kept)(lambda candidate: kernel.matrix(candidates[candidate, None], candidates)[0, 0])
 
 

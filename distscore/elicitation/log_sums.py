@@ -82,5 +82,6 @@ class LogSums(Stage):
 
             for part in slices_up_to(slice(0, len(far)), 2**20 // len(sources)):
                 squared = cdist(points[far[part]], sources, "sqeuclidean")
-                logs[far[part]] = logsumexp(squared / (-2 * self.bandwidth**2), axis=1)
+                with np.errstate(over="ignore"):  # to -inf
+                    logs[far[part]] = logsumexp(squared / (-2 * self.bandwidth**2), axis=1)
         return logs

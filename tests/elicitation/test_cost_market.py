@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, stats
 
@@ -59,6 +60,15 @@ def test_prices_move_to_a_belief(bandwidth):
     market, belief = CostMarket(GRID, kernel=ds.Gaussian(bandwidth)), stats.norm.pdf(GRID, 0.5, 0.8)
     market.trade("a", market.shares_for(belief))
     np.testing.assert_allclose(market.prices, belief / belief.sum(), atol=1e-5)
+
+
+@pytest.mark.parametrize("form", [dict, pd.Series, lambda shares: pd.Series(shares).to_xarray()])
+def test_named_shares_go_to_their_outcomes(form):
+    weather, line = CostMarket(["rain", "sun", "snow"], kernel=ds.Delta()), CostMarket(GRID, kernel=UNIT)
+    assert weather.quote(form({"snow": 1, "rain": 2})) == weather.quote([2, 0, 1])
+    assert line.quote(form({0.3: 1})) == line.quote(np.arange(61) == 33)
+    with pytest.raises(ds.InputError, match="not on the grid"):
+        line.quote(form({0.35: 1}))
 
 
 def test_a_sure_and_right_trader_wins_the_worst_case():

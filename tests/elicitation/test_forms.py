@@ -72,6 +72,12 @@ def test_the_features_of_reports_are_matched_by_name(rng):
     swapped = frame[["wind", "rain"]]
     scores = ds.sample_score({"a": frame, "b": swapped}, swapped[:3], kernel=UNIT)
     np.testing.assert_allclose(scores, oracles.sample_score(UNIT, frame, frame[:3]))
+    one = ds.sample_score(frame, swapped.iloc[0], kernel=UNIT)
+    assert one == pytest.approx(oracles.sample_score(UNIT, frame, frame[:1]))
+
+
+def test_text_that_spells_a_number_is_that_category():
+    assert ds.sample_score(["7", "07"], 7, kernel=ds.Delta()) == 0.25
 
 
 @pytest.mark.parametrize("form", [list, np.array, pd.Series, pd.Categorical, xr.DataArray])
@@ -93,6 +99,7 @@ def test_categories_can_be_text(form):
         (lambda: Quantiles([0.1, 0.9], [1, 2, 3]), "shape"),
         (lambda: draw(stats.norm(), 0), "whole number"),
         (lambda: draw(stats.gamma), "parameters"),
+        (lambda: draw(stats.norm(0, -1)), "parameters"),
         (lambda: draw([1, np.nan]), "row 1"),
         (lambda: ds.sample_score([], 1, kernel=UNIT), "empty"),
         (lambda: ds.sample_score({}, 1, kernel=UNIT), "no reports"),
