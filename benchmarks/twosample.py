@@ -32,24 +32,24 @@ def sorting(rows, rng):
 
 
 def dense_test(rows, features, rng):
-    """The peer holds the whole matrix in float32, and does all the permutations in one product."""
+    """The peer holds the whole matrix in float32, and applies permutations, which it is given, in one product."""
     import jax
     import jax.numpy as jnp
 
     @jax.jit
-    def test(x, y, key):
+    def test(x, y, signs):
         pooled = jnp.concatenate([x, y]).astype("float32")
         norms = (pooled**2).sum(1)
         gram = jnp.exp((norms[:, None] + norms - 2 * pooled @ pooled.T) * np.float32(-0.5 / features))
-        signs = jnp.tile(jnp.repeat(jnp.array([1, -1], "float32"), rows), (PERMUTATIONS + 1, 1))
-        signs = signs.at[1:].set(jax.random.permutation(key, signs[1:], axis=1, independent=True))
         statistics = (signs @ gram * signs).sum(1) / rows**2
         return statistics[0], (statistics >= statistics[0]).mean()
 
     x, y = samples(rng, rows, features)
+    signs = np.tile(np.float32([1, -1]).repeat(rows), (PERMUTATIONS + 1, 1))
+    signs[1:] = rng.permuted(signs[1:], axis=1)
     return Race(
         lambda: ds.mmd_test(x, y, kernel=ds.Gaussian(features**0.5)).mmd2_biased,
-        {"dense JAX": lambda: jax.block_until_ready(test(x, y, jax.random.key(0)))[0]},
+        {"dense JAX": lambda: jax.block_until_ready(test(x, y, signs))[0]},
         tolerance=1e-5,
         rounds=1,
     )

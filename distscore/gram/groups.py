@@ -42,6 +42,12 @@ class Grouped(NamedTuple):
             yield group, ordered.pick(slice(start, stop))
 
 
+def joined(parts: Iterable[Grouped]) -> Grouped:
+    """A column at a time, so that its parts are freed before the next is copied."""
+    columns = list(zip(*parts, strict=True))
+    return Grouped(*(np.concatenate(columns.pop(0)) for _ in Grouped._fields))
+
+
 @dataclass(frozen=True)
 class Grouping(ABC):
     samples: Samples

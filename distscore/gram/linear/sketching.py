@@ -8,7 +8,7 @@ import numpy as np
 
 from distscore.arrays import Array, Box, even_slice, slices_up_to
 from distscore.engine.plan import Inputs, Known, Stage, State, concatenated
-from distscore.gram.groups import Grouped, Grouping
+from distscore.gram.groups import Grouped, Grouping, joined
 from distscore.gram.linear.choice import CHOICE, MOST_SKETCH_BYTES, Choice, sketched_panels
 from distscore.gram.linear.fourier import MOST_MODES, Fourier
 from distscore.gram.linear.moments import Moments
@@ -107,7 +107,7 @@ class _Sketch(Stage):
                 sketches = np.zeros((len(diagonal), len(sketch))) if sketches is None else sketches
                 sketches[group] += sketch
         found = {} if sketches is None else {"sketch": sketches}
-        return {**found, "diagonal": diagonal, **_joined(strays)._asdict()}
+        return {**found, "diagonal": diagonal, **joined(strays)._asdict()}
 
     def merge(self, earlier: State, later: State) -> State:
         strays = concatenated({name: earlier[name] for name in Grouped._fields}, later)
@@ -115,10 +115,6 @@ class _Sketch(Stage):
             name: earlier[name] + later[name] for name in ("sketch", "diagonal") if name in earlier.keys() & later
         }
         return earlier | later | totals | strays
-
-
-def _joined(parts: Iterable[Grouped]) -> Grouped:
-    return Grouped(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _strays_in(state: State, first_group: int = 0) -> Grouped:
@@ -158,7 +154,7 @@ class _Combine(Stage):
     def run(self, unit: int, inputs: Inputs, known: Known) -> State:
         kernel, firsts = settled(self.choice.question.kernel, known), self.choice.question.first_groups(known)
         states = [known[sketch.name] for sketch in self.sketches]
-        strays = _joined(map(_strays_in, states, firsts)).in_order()
+        strays = joined(map(_strays_in, states, firsts)).in_order()
         share = even_slice(len(strays.groups), self.units, unit)
         own, half = strays.pick(share), np.zeros((kernel.outputs, firsts[-1], firsts[-1]))
         add_pairs(half, kernel, own, own, "float64")

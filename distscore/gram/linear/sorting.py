@@ -9,7 +9,7 @@ import numpy as np
 from distscore.arrays import Array, Box, parts_of
 from distscore.engine.plan import Inputs, Known, Stage, State
 from distscore.gram.draws import Draw
-from distscore.gram.groups import Grouped
+from distscore.gram.groups import Grouped, joined
 from distscore.gram.linear.line import Line, Run
 from distscore.gram.linear.shortcut import MARGIN, Question, Shortcut
 from distscore.gram.median import median_needed_by, settled
@@ -94,7 +94,7 @@ class _Ranges(Stage):
         return [read for source in self.question.sources for read in source.reads(slice(0, source.samples.size))]
 
     def run(self, unit: int, inputs: Inputs, known: Known) -> State:
-        rows = Grouped(*map(np.concatenate, zip(*self._rows_in_range(unit, inputs, known), strict=True)))
+        rows = joined(self._rows_in_range(unit, inputs, known))
         line = Line.of(settled(self.question.kernel, known))
         run = line.run_of(rows, self.question.first_groups(known)[-1])._asdict() if len(rows.points) else {}
         return {"rates": line.rates, "slope": np.array(line.slope), **run}
