@@ -1,9 +1,9 @@
-"""Lays observations, weights and other forecasts on the axes of a forecast, by their labels. It never joins in silence."""
+"""Lays observations, weights and other forecasts on the axes of a forecast, by their labels."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -14,6 +14,8 @@ from distscore.data.labels import positions
 from distscore.data.roles import Described, times_along, units_of
 from distscore.data.views import Lookup, View
 from distscore.errors import InputError, listed
+
+Part: TypeAlias = Literal["forecast", "observation", "weights"]
 
 GRID_ROLES = ("latitude", "longitude")
 
@@ -59,20 +61,16 @@ def widened(space: Described, other: Described) -> Described:
     return replace(space, array=array, roles={role: name for role, name in space.roles.items() if name in array.coords})
 
 
-def view_on(
-    space: Described, other: Described, name: str, own: Mapping[str, Lookup] | None = None, *, is_observed: bool = False
-) -> View:
+def view_on(space: Described, other: Described, name: str, own: Mapping[str, Lookup] | None, part: Part) -> View:
     """How `other` lies on the space. `own` settles the dimensions that the space lacks, such as members."""
-    by_valid_time = space.valid_dims is not None and (is_observed or "lead" not in other.roles)
-    time_dims = other.valid_dims if by_valid_time and len(other.valid_dims or ()) == 1 else ()
-    if not is_observed:
+    if part == "forecast":
         _require_same_scalars(space, other, [name for role, name in other.roles.items() if role in ("init", "lead")])
     _require_same_scalars(space, other, _LEVELS)
     lookups = []
     for dim in map(str, other.array.dims):
         if own and dim in own:
             lookups.append(own[dim])
-        elif time_dims == (dim,) and other.array is not space.array:
+        elif _goes_by_valid_time(space, other, dim, part):
             lookups.append(_by_valid_time(space, other))
         else:
             lookups.append(_by_label(space, other, dim))
@@ -89,7 +87,7 @@ def require_covered(space: Described, other: Described, view: View, *, partly: b
         if is_time and (lookup.positions < 0).all():
             raise InputError(
                 f"There is no overlap in time: {space.title} is valid from {space.valid}, and {other.title} covers "
-                f"{other.valid}. If the start, lead and valid times were mistaken, name them with --init, --lead, --time."
+                f"{other.valid}. If the times were mistaken, name them with --init, --lead and --time."
             )
         is_grid = other.role_of(dim) in GRID_ROLES or (other.array[dim].dtype.kind == "f" and not is_time)
         is_derived = is_time and space.role_of(dims[0] if dims else "") != "time"
@@ -122,7 +120,17 @@ def _plain_units(units: str) -> str:
 
 def _counterpart(space: Described, other: Described, dim: str) -> str:
     role = other.role_of(dim)
-    return space.roles.get(role, dim) if role else dim
+    return space.roles.get(role, dim) if role and dim not in space.array.dims else dim
+
+
+def _goes_by_valid_time(space: Described, other: Described, dim: str, part: Part) -> bool:
+    """So does a forecast without leads, such as a free run. Weights that lie along the start times do not."""
+    if space.valid_dims is None or not other.is_by_valid_time or other.valid_dims != (dim,):
+        return False
+    has_lead = "lead" in space.roles or "lead" in other.roles
+    if dim in space.array.indexes and (part == "weights" or not (has_lead or space.role_of(dim) == "init")):
+        return False
+    return part == "observation" or "lead" not in other.roles
 
 
 def _by_valid_time(space: Described, other: Described) -> Lookup:

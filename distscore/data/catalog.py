@@ -1,8 +1,8 @@
 """Opens a job's inputs, and keeps track of the files behind them."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import Any, Literal, TypeAlias
 
 import xarray as xr
@@ -62,7 +62,8 @@ class Catalog:
         def look() -> Stamps:
             return {location: files.stamp_of(location) for location in locations}
 
-        self._inputs[role] = _Watched(commonprefix(list(locations)).rpartition("/")[0], look(), look)
+        folder = "/".join(os.path.commonprefix([location.split("/")[:-1] for location in locations]))  # noqa: RUF071
+        self._inputs[role] = _Watched(folder, look(), look)
 
     def files(self) -> list[Stamps]:
         return [entry.stamps for entry in self._inputs.values()]

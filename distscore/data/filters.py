@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Filter(NamedTuple):
         compare = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}[self.operator]
         return np.asarray(compare(values, first if self.operator in ("<", ">=") else last))
 
-    def _label(self, text: str, values: Array, units: str) -> object:
+    def _label(self, text: str, values: Array, units: str) -> Any:
         if values.dtype.kind == "U":
             if self.operator in ("=", "!=") and text not in values:
                 raise unknown(f"label of {self.name}:", text, np.unique(values))
@@ -64,7 +64,7 @@ class Filter(NamedTuple):
         return float(text) if at < 0 else distinct[at]
 
 
-def _duration(given: re.Match[str] | None, values: Array, units: str) -> object:
+def _duration(given: re.Match[str] | None, values: Array, units: str) -> Any:
     if given is None:
         raise ValueError
     if values.dtype.kind != "m" and times.unit_of(given[2]) == times.unit_of(units):

@@ -48,7 +48,7 @@ class StoredArray:
             raise InputError(f"{self.title} is damaged within {spelled(box)}: {error}") from error
 
     def _decoded(self, raw: Array) -> Array:
-        values = raw.astype(raw.dtype.newbyteorder("="), copy=False)
+        values = raw if raw.dtype.isnative else raw.astype(raw.dtype.newbyteorder("="))
         if not self.packing:
             return values
         flat = xr.Variable("value", values.reshape(-1), dict(self.packing))

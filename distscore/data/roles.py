@@ -52,8 +52,8 @@ class Described:
         members = tuple(_member_dims(title, array) if members is None else members)
         for role in _WORDS:
             free = [str(name) for name in array.coords if name not in (*members, *roles.values())]
-            if role not in roles and (name := _recognised(role, array, free)):
-                roles[role] = name
+            if role not in roles and (found := _recognised(role, array, free)):
+                roles[role] = found
         is_plain = is_plain_time(roles.get("time")) and not (given or {}).get("time")
         if is_plain and "lead" in roles and "init" not in roles and not _shares_dims(array, roles):
             roles["init"] = roles.pop("time")
@@ -88,6 +88,11 @@ class Described:
             return self.dims_of("init", "lead")
         role = next((role for role in ("time", "init") if role in self.roles), None)
         return None if role is None else self.dims_of(role)
+
+    @property
+    def is_by_valid_time(self) -> bool:
+        """Whether one dimension holds valid times, and not merely start times."""
+        return len(self.valid_dims or ()) == 1 and bool({"time", "lead"} & set(self.roles))
 
     @cached_property
     def valid(self) -> Times:

@@ -21,7 +21,7 @@ class Lookup(NamedTuple):
         """The positions of a box's cells; a slice if they are one run."""
         if self.positions is None:
             return box[self.axes[0]]
-        found = self.positions[(*(box[axis] for axis in self.axes), ...)]
+        found = np.asarray(self.positions[tuple(box[axis] for axis in self.axes)])
         is_run = found.ndim == 1 and found[0] >= 0 and (np.diff(found) == 1).all()
         return slice(int(found[0]), int(found[-1]) + 1) if is_run else found
 
@@ -41,6 +41,11 @@ class View:
     name: str
     lookups: tuple[Lookup, ...]  # one for each of the input's axes
     chunks: tuple[tuple[int, ...], ...] | None = None  # as Dask gives them
+
+    @property
+    def axes(self) -> list[int]:
+        """Those of the space on which its values depend."""
+        return [axis for lookup in self.lookups for axis in lookup.axes]
 
     def selected(self, kept: Mapping[int, Array]) -> Self:
         """On the space that keeps only these positions of some axes."""
@@ -71,7 +76,7 @@ class View:
         for axis, positions in reversed(list(enumerate(wanted))):
             if not isinstance(positions, slice):
                 values = _taken(values, axis, positions, runs[axis])
-        axes = [axis for lookup in self.lookups for axis in lookup.axes]
+        axes = self.axes
         ordered = np.einsum(values, axes, sorted(set(axes)))
         return np.expand_dims(ordered, [axis for axis in range(len(box)) if axis not in axes])
 
@@ -116,5 +121,6 @@ def _taken(values: Array, axis: int, positions: Array, runs: list[slice]) -> Arr
     taken = np.asarray(values.take(positions - starts[run] + np.array(_offsets(runs))[run], axis, mode="clip"))
     if (positions < 0).any():
         taken = taken.astype(np.result_type(taken, np.float32), copy=False)
-        taken[(*[slice(None)] * axis, positions < 0)] = np.nan
+        is_missing = (positions < 0).reshape(positions.shape + (1,) * (values.ndim - axis - 1))
+        np.copyto(taken, np.nan, where=is_missing)
     return taken

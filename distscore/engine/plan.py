@@ -53,6 +53,11 @@ class Stage(ABC):
     def memory(self) -> int:
         """Projected peak bytes of one unit."""
 
+    @property
+    def is_fallback(self) -> bool:
+        """Whether it runs only if the data rule out a faster stage, so that projections list it apart."""
+        return False
+
     def wanted(self, known: Known) -> bool:
         """A stage that earlier results make needless runs nothing, and its result is empty."""
         return True

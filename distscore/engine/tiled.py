@@ -51,13 +51,13 @@ def _eager(work: Tiled, inputs: Inputs) -> dict[str, Array]:
 
     def keep(box: Box, merged: State) -> None:
         for name, block in work.finish(box, merged).items():
-            results[name][(..., *box)] = block
+            results[name][(slice(None),) * len(work.outputs[name]) + box] = block
 
     with one_blas_thread():
         if work.pieces == 1:
             list(mapper(lambda box: keep(box, work.run(box, 0, inputs)), boxes))
         else:
-            states = mapper(lambda task: work.run(*task, inputs), list(product(boxes, range(work.pieces))))
+            states = mapper(lambda task: work.run(task[0], task[1], inputs), list(product(boxes, range(work.pieces))))
             for box in boxes:
                 keep(box, reduce(work.merge, islice(states, work.pieces)))
     return results

@@ -10,7 +10,7 @@ import numpy as np
 
 from distscore.arrays import Data, Source, is_labelled, is_lazy, is_pandas
 from distscore.data.views import Lookup, View
-from distscore.errors import InputError, listed
+from distscore.errors import InputError
 from distscore.gram.arguments import numbers
 from distscore.verification.cases import Cases
 
@@ -90,7 +90,7 @@ def _unlabelled(given: Given) -> Arguments:
     along = {
         "forecast": list(range(forecast.ndim)),
         "observed": joint,
-        "member_weights": members if np.ndim(inputs.get("member_weights")) == len(members) else weighted,
+        "member_weights": members if np.ndim(inputs.get("member_weights", 0)) == len(members) else weighted,
         "feature_weights": features,
     }
     views = {name: _view(name, values, along[name], order, sizes) for name, values in inputs.items()}
@@ -135,9 +135,7 @@ def _looks_like_vectors(forecast: tuple[int, ...], observed: tuple[int, ...], me
 def _axes(name: str, wanted: Dims, count: int) -> list[int]:
     axes = as_list(wanted)
     if not all(isinstance(axis, int | np.integer) and -count <= axis < count for axis in axes):
-        raise InputError(
-            f"The forecast has {count} axes without names, so {name} must be their numbers, not {listed(map(repr, axes))}."
-        )
+        raise InputError(f"The forecast has {count} axes without names, so {name} must number them, not be {wanted!r}.")
     return sorted({int(axis) % count for axis in axes})
 
 

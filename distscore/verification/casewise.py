@@ -25,7 +25,7 @@ def joined(batches: Iterable[Columns]) -> Columns:
     if not others:
         return first
     axis = -1 if isinstance(first, Parts) else 0
-    return first._make(np.concatenate(column, axis) for column in zip(first, *others, strict=True))
+    return type(first)(*(np.concatenate(column, axis) for column in zip(first, *others, strict=True)))
 
 
 def takes_slabs(rules: Sequence[Rule], emphasis: Emphasis, members: int) -> bool:

@@ -64,7 +64,7 @@ class _Comparison:
         self.summary, self.name, self.rule, self.tally = summary, name, rule, summary.tally
         self.rows = self.tally.scoring.rows[name + ending]
         self.attrs = summary.score_attrs(rule, self.tally.scoring.estimators[ending])
-        self.against = {"baseline": self.tally.models[self.tally.baseline]}
+        self.against: dict[str, Any] = {"baseline": self.tally.models[self.tally.baseline]}
 
     def add(self) -> None:
         summary, baseline = self.summary, self.tally.baseline

@@ -34,7 +34,7 @@ class Diagnosis(NamedTuple):
 MEANS = Diagnosis._fields[:4]
 
 
-def derived(means: Mapping[str, Any]) -> dict[str, Any]:
+def derived(means: Mapping[Any, Any]) -> dict[str, Any]:
     """From the means of a `Diagnosis`. Spreads average as variances (Fortin and others, 2014)."""
     with np.errstate(invalid="ignore", divide="ignore"):
         ratio = np.sqrt(means["variance"] / means["spread_mse"])

@@ -112,8 +112,9 @@ def transformed(values: Array, transform: str | Function | None) -> Array:
     """In float64. A value outside the transform's domain is an error, since as a NaN it would pass for absent."""
     if transform is None:
         return values
+    function = TRANSFORMS[transform] if isinstance(transform, str) else transform
     with np.errstate(all="ignore"):
-        result = np.asarray(TRANSFORMS.get(transform, transform)(values.astype(float)), float)  # type: ignore[arg-type, operator]
+        result: Array = np.asarray(function(values.astype(float)), np.float64)
     name = getattr(transform, "__name__", transform)
     if result.shape != values.shape:
         raise InputError(f"{name} must keep the shape of its argument, but made {values.shape} into {result.shape}.")

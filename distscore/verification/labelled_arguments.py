@@ -104,13 +104,14 @@ def _with_members(space: Described, forecast: Described) -> Described:
 
 
 def _view(space: Described, other: Described, name: str) -> View:
-    view = view_on(space, other, name, is_observed=name == "observed")
+    """The forecast lies on its own labels just as weights do."""
+    view = view_on(space, other, name, None, "observation" if name == "observed" else "weights")
     require_covered(space, other, view, partly=False)
     return view
 
 
 def _dims_of(view: View, space: Described) -> set[str]:
-    return {str(space.array.dims[axis]) for lookup in view.lookups for axis in lookup.axes}
+    return {str(space.array.dims[axis]) for axis in view.axes}
 
 
 def _require_along(name: str, view: View | None, space: Described, allowed: tuple[str, ...]) -> None:

@@ -10,7 +10,7 @@ from distscore.errors import InputError
 
 PERIODS = ("season", "month", "year", "valid_time")
 
-_SEASONS = np.array(["DJF", "MAM", "JJA", "SON"], object)
+_SEASONS: Array = np.array(["DJF", "MAM", "JJA", "SON"], object)
 
 
 def period_keys(name: str, valid: Times) -> Array:
@@ -19,12 +19,13 @@ def period_keys(name: str, valid: Times) -> Array:
         raise InputError(f"Means by {name} need dates within the year, and the valid times are like {valid}.")
     if valid.grain == "number" or name == "valid_time":
         return valid.keys
-    return {"season": (valid.months + 1) % 12 // 3, "month": valid.months + 1, "year": valid.keys // YEAR}[name]
+    periods = {"season": (valid.months + 1) % 12 // 3, "month": valid.months + 1, "year": valid.keys // YEAR}
+    return np.asarray(periods[name])
 
 
 def period_labels(name: str, keys: Array, valid: Times) -> Array:
     if name == "season":
-        return _SEASONS[keys.astype(int)]
+        return _SEASONS.take(keys.astype(int))
     if name == "valid_time" and valid.grain != "number":
         spelled = np.array([valid.spelled(key) for key in keys], object)
         return spelled if valid.calendar == "360_day" or valid.grain != "second" else spelled.astype("M8[s]")

@@ -30,6 +30,7 @@ def summarised(kinds: Sequence[Counted], inference: Inference, notes: Sequence[s
     for (tally, state, dims, coords), noun in zip(kinds, ("cases", "vectors"), strict=False):
         summary = Summary(tally, state, inference, noun)
         summary.require_cases()
+        summary.note_weights()
         summary.add_scores()
         if tally.scoring.diagnostics:
             summary.add_diagnostics()

@@ -1,7 +1,7 @@
 """All that a job computes for each case of each model, from one read of the data."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property, partial, reduce
 from math import prod
@@ -41,7 +41,7 @@ class Scoring:
     rules: Mapping[str, Rule]
     diagnostics: tuple[str, ...] = ()
     transform: str | None = None  # applied by the readers, before any anomaly is taken
-    emphasis: Emphasis = Emphasis()
+    emphasis: Emphasis = field(default_factory=Emphasis)
     nan_policy: NanPolicy = "omit"
     almost_fair: float | None = None
     are_vectors: bool = False

@@ -1,5 +1,6 @@
 """The keys of a `score` job."""
 
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Annotated, Literal, Self
 
@@ -90,16 +91,16 @@ class ScoreSpec(Job):
     kind: Literal["score"]
     forecast: ForecastSpec | Annotated[list[ForecastSpec], Field(min_length=1)]
     observed: InputSpec | None = None
-    scores: Annotated[list[str], Field(min_length=1)] = ["crps"]
-    by: list[str] = []
-    where: list[str] = []
-    regions: dict[str, list[str]] = {}
+    scores: list[str] = Field(["crps"], min_length=1)
+    by: list[str] = Field([])
+    where: list[str] = Field([])
+    regions: dict[str, list[str]] = Field({})
     weights: str | None = None
     vector_dims: list[str] | None = None
     feature_weights: str | None = None
     kernel: KernelSpec | None = None
     order: Annotated[float, Field(gt=0, le=2)] = 0.5
-    thresholds: Annotated[list[float], Field(max_length=1000)] = []
+    thresholds: list[float] = Field([], max_length=1000)
     almost_fair: Annotated[float, Field(gt=0, lt=1)] | None = None
     transform: Literal["sqrt", "log1p", "log"] | None = None
     threshold_weight: Ends | None = None
@@ -147,21 +148,23 @@ class ScoreSpec(Job):
         return {"forecast" + f" {at + 1}" * is_numbered: one for at, one in enumerate(self.forecasts)}
 
     @property
-    def attrs(self) -> dict[str, str]:
-        return {"anomalies": str(self.anomalies)} if self.anomalies else {}
-
-    @property
     def notes(self) -> list[str]:
         return [f"Each model and the observation are scored as anomalies {self.anomalies}."] * bool(self.anomalies)
 
-    def regions_for(self, *, has_own: bool) -> dict[str, list[str]]:
-        """The usual bands of latitude, if means are wanted by region and nothing says what one is."""
-        return self.regions or (USUAL_REGIONS if "region" in self.by and not has_own else {})
+    def name_of(self, forecast: ForecastSpec) -> str:
+        """A lone model has none, unless it is given one."""
+        return forecast.label if len(self.forecasts) > 1 or forecast.name or "model" in self.by else ""
 
-    @property
-    def groups(self) -> list[str]:
-        """Models and variables are always kept apart."""
-        return [name for name in dict.fromkeys(self.by) if name != "model"]
+    def mean_attrs(self, weighting: str, features: Sequence[str]) -> dict[str, str]:
+        attrs = {"weighting": weighting} | ({"anomalies": str(self.anomalies)} if self.anomalies else {})
+        if features:
+            attrs |= {"vector_dims": listed(features), "feature_weights": self.feature_weights or "none"}
+        return attrs
+
+    def grouping(self, *, has_regions: bool) -> tuple[dict[str, list[str]], list[str]]:
+        """The regions, which are bands of latitude if nothing else says what they are; and the other groups."""
+        regions = self.regions or (USUAL_REGIONS if "region" in self.by and not has_regions else {})
+        return regions, [name for name in dict.fromkeys(self.by) if name not in ("model", *["region"] * bool(regions))]
 
     @property
     def inference(self) -> Inference:

@@ -34,8 +34,8 @@ _DIAGNOSTICS = {
 
 @dataclass(frozen=True)
 class Inference:
-    bootstrap: Bootstrap = Bootstrap()
-    horizon: int | None = None  # overrides what the leads say
+    bootstrap: Bootstrap
+    horizon: int | None  # overrides what the leads say
 
 
 @dataclass
@@ -124,6 +124,14 @@ class Summary:
                 f"No case can be scored: there are {self._left_out(counts) or 'none'}. Check the filters, that the "
                 "labels of the forecast and the observation overlap, and that a vector's members have all its features."
             )
+
+    def note_weights(self) -> None:
+        attrs = self.tally.attrs
+        if attrs["weighting"] != "none":
+            self.notes.append(f"Means are weighted by {attrs['weighting']}.")
+        if "vector_dims" in attrs:
+            weights = "equal weights" if (name := attrs["feature_weights"]) == "none" else f"weights by {name}"
+            self.notes.append(f"A vector spans {attrs['vector_dims']}, with {weights}.")
 
     def add_scores(self) -> None:
         scoring, means = self.tally.scoring, self.column("groups.means")

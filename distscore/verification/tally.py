@@ -4,7 +4,7 @@
 means for each group and time, from which intervals and tests are made. "cases" holds the scores themselves.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from math import prod
@@ -139,6 +139,10 @@ class Tally:
         longest = np.zeros(len(keys))
         np.maximum.at(longest, np.searchsorted(keys, moments[moments >= 0]), horizons[moments >= 0].astype(float))
         return {"series": keys, "series.most_horizon": longest, **state}
+
+
+def region_labels(regions: Collection[str]) -> dict[str, Any]:
+    return {"region": ("region", np.array(list(regions), object))} if regions else {}
 
 
 def _shared(values: Array, others: Array) -> Array:

@@ -13,7 +13,7 @@ from distscore.engine.plan import State
 
 
 def cells_of(keys: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """The distinct keys that are not negative, and each case's place among them, or -1. `keys` broadcasts to `shape`."""
+    """The distinct keys from 0 up, and each case's place among them, or -1. `keys` broadcasts to `shape`."""
     distinct, places = np.unique(keys, return_inverse=True)
     unwanted = int(np.searchsorted(distinct, 0))
     return distinct[unwanted:], flat(np.maximum(places.reshape(keys.shape) - unwanted, -1), shape)

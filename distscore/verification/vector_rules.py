@@ -43,8 +43,8 @@ class Complete(NamedTuple):
         missing = np.isnan(forecast)
         kept = ~(np.isnan(observed) | missing.all(axis=1))
         counted = kept if cases.feature_weights is None else kept & (cases.feature_weights > 0)
-        holes = (missing & counted[:, None]).any(axis=2)
-        has_nan = holes.any(axis=1) | ~kept.all(axis=1)
+        holes = np.asarray((missing & counted[:, None]).any(axis=2))
+        has_nan: Array = np.asarray(holes.any(axis=1) | ~kept.all(axis=1))
         missing |= ~kept[:, None]
         forecast, observed = np.where(missing, 0, forecast), np.where(kept, observed, 0)
         if not (_is_moderate(observed) and _is_moderate(forecast)):

@@ -139,3 +139,10 @@ def test_a_zarr_store_scores_as_xarray_reads_it(forecast, observed, tmp_path, en
     opened = xr.open_zarr(tmp_path, consolidated=False).t
     for part in (opened, opened[::-1], opened + 1):
         xr.testing.assert_allclose(ds.crps(part, observed), ds.crps(part.compute(), observed))
+
+
+def test_weights_along_the_start_times_stay_there(forecast, observed):
+    forecast = forecast.rename(init="time")
+    weights = xr.DataArray(np.eye(12, 5) + 0.1, {"time": forecast.time}, ["time", "member"])
+    scores = ds.crps(forecast, observed, member_weights=weights)
+    assert_allclose(scores[2], ds.crps(forecast[2], observed, member_weights=weights[2].values))

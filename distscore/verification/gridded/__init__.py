@@ -1,2 +1,5 @@
-"""Scores forecasts in stores. `inputs` opens them, `space` aligns them, `placing` says where each case belongs, and
-`stages` reads and scores tiles of cases."""
+"""Scores forecasts in stores.
+
+`inputs` opens them, `variable` and `space` align them, `placing` and `weights` say where each case belongs and what
+it counts for, and `stages` reads and scores tiles of cases.
+"""

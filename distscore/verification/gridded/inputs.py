@@ -36,7 +36,7 @@ class Opened:
         return source
 
 
-@dataclass
+@dataclass(eq=False)
 class Stores:
     """The files behind one input."""
 

@@ -1,6 +1,7 @@
 """Says, for any tile of a space, to which group, region and time each case belongs, and what it weighs."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple, Self
@@ -9,7 +10,6 @@ import numpy as np
 
 from distscore.arrays import Array, Box, length
 from distscore.data.filters import Filter
-from distscore.data.roles import times_along
 from distscore.data.times import steps_ahead
 from distscore.data.views import View
 from distscore.engine.plan import Inputs
@@ -21,8 +21,12 @@ from distscore.verification.tally import Placement
 
 def cut(array: Array, box: Box) -> Array:
     """The part of an array that broadcasts over the space. Axes that the box lacks are dropped."""
-    spans = (span if size > 1 else slice(None) for span, size in zip(box, array.shape, strict=False))
-    return array[(*spans, *[0] * (array.ndim - len(box)), ...)]
+    index: list[Any] = [span if size > 1 else slice(None) for span, size in zip(box, array.shape, strict=False)]
+    return np.asarray(array[tuple(index + [0] * (array.ndim - len(box)))])
+
+
+def _all_of(masks: Sequence[Array], box: Box) -> Array:
+    return np.asarray(reduce(np.logical_and, (cut(mask, box) for mask in masks), np.array(True)))
 
 
 class Numbering(NamedTuple):
@@ -33,10 +37,7 @@ class Numbering(NamedTuple):
     masks: tuple[Array, ...] = ()
 
     def within(self, box: Box) -> Array:
-        numbers, is_placed = (
-            np.zeros([1] * len(box), np.int64),
-            reduce(np.logical_and, (cut(mask, box) for mask in self.masks), np.True_),
-        )
+        numbers, is_placed = np.zeros([1] * len(box), np.int64), _all_of(self.masks, box)
         for places, size in zip(self.places, self.shape, strict=True):
             numbers, is_placed = numbers * size + cut(places, box), is_placed & (cut(places, box) >= 0)
         return np.where(is_placed, numbers, -1)
@@ -58,15 +59,11 @@ class Placing:
 
     def within(self, inputs: Inputs, tile: Box, box: Box) -> Placement:
         """`box` is the tile with the axes of the features."""
-        weights = self.weights
-        weights = (
-            cut(weights.read(inputs, box), (slice(None),) * len(tile))
-            if isinstance(weights, View)
-            else cut(weights, tile)
-        )
-        regions = tuple(
-            reduce(np.logical_and, (cut(mask, tile) for mask in masks), np.array(True)) for masks in self.regions
-        )
+        if isinstance(self.weights, View):
+            weights = cut(self.weights.read(inputs, box), (slice(None),) * len(tile))
+        else:
+            weights = cut(self.weights, tile)
+        regions = tuple(_all_of(masks, tile) for masks in self.regions)
         numbers = None if self.cases is None else self.cases.within(tile)
         times, horizons = cut(self.times, tile), cut(self.horizons, tile)
         return Placement(tuple(map(length, tile)), self.groups.within(tile), weights, times, horizons, regions, numbers)
@@ -122,30 +119,14 @@ def region_masks(
     return masks
 
 
-def latitude_weights(space: Space) -> Array:
-    if "latitude" not in space.described.roles:
-        raise InputError(f"{space.described.title} has no latitude by which to weight.")
-    latitudes = space.labels(space.described.roles["latitude"]).astype(float)
-    if not (np.abs(latitudes) <= 90.001).all():
-        raise InputError(
-            f"The latitudes reach {np.abs(latitudes).max():g}, so they are not degrees. Use --weights none."
-        )
-    return np.asarray(np.maximum(np.cos(np.radians(latitudes)), 0))
-
-
 def time_series(space: Space, features: Sequence[str]) -> tuple[int, Array, Array]:
     """How many times there are, each case's place among them, and its horizon."""
-    described, nothing = space.described, np.zeros([1] * len(space.dims), np.int64)
-    role = "init" if described.dims_of("init") or "time" not in described.roles else "time"
-    dims = described.dims_of(role)
-    if not dims or set(dims) & set(features) or (role == "time" and "init" in described.roles):
-        return 0, nothing - 1, nothing
-    keys = space.spread(times_along(described.array[described.roles[role]].variable, dims).keys, dims)
-    distinct, places = coded(keys)
-    try:
-        is_ahead = role == "init" and bool({"lead", "time"} & set(described.roles))
-        horizons = steps_ahead(keys, space.valid.keys, distinct) if is_ahead else nothing
-    except InputError:  # the lead has no units, and nothing else has needed them
-        horizons = nothing
-    axes = tuple(space.dims.index(dim) for dim in features)
-    return len(distinct), places, horizons.max(axis=axes, keepdims=True)
+    roles, horizons = space.described.roles, np.zeros([1] * len(space.dims), np.int64)
+    is_one_start = "init" in roles and not space.described.dims_of("init")
+    if is_one_start or not space.series_dims or set(space.series_dims) & set(features):
+        return 0, horizons - 1, horizons
+    distinct, places = coded(space.series.keys)
+    if "init" in roles and {"lead", "time"} & set(roles):
+        with suppress(InputError):  # the lead has no units, and nothing else has needed them
+            horizons = steps_ahead(space.series.keys, space.valid.keys, distinct)
+    return len(distinct), places, horizons.max(axis=tuple(map(space.dims.index, features)), keepdims=True)

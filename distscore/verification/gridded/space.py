@@ -12,7 +12,7 @@ from distscore.arrays import Array
 from distscore.data import alignment
 from distscore.data.filters import Filter, longitudes_for
 from distscore.data.roles import Described, units_of
-from distscore.data.times import Times
+from distscore.data.times import Times, times_of
 from distscore.data.usual import usual
 from distscore.data.views import Lookup, View
 from distscore.errors import InputError, listed, require_choice, unknown
@@ -99,6 +99,16 @@ class Space:
             raise InputError(f"{self.described.title} has no time. Name it with --time, or with --init and --lead.")
         return self.described.valid._replace(keys=self.spread(self.described.valid.keys, self.described.valid_dims))
 
+    @property
+    def series_dims(self) -> tuple[str, ...]:
+        """Those of the start times, or else of the valid times."""
+        return self.described.dims_of("init") or self.described.dims_of("time")
+
+    @property
+    def series(self) -> Times:
+        name = self.described.roles["init" if self.described.dims_of("init") else "time"]
+        return times_of(self.labels(name), units_of(self.described.array[name]))
+
     def passing(self, filters: Sequence[Filter]) -> list[Array]:
         """For each coordinate that the filters name, which cases pass them."""
         masks = []
@@ -152,9 +162,9 @@ class Selection(NamedTuple):
             array = array.take(kept, axis) if array.shape[axis] > 1 else array
         return array
 
-    def view(self, opened: Opened, own: Mapping[str, Lookup] | None = None, *, is_observed: bool = False) -> View:
+    def view(self, opened: Opened, own: Mapping[str, Lookup] | None, part: alignment.Part) -> View:
         """Labels that the selection leaves out need not match."""
-        view = alignment.view_on(self.whole.described, opened.described, opened.name, own, is_observed=is_observed)
+        view = alignment.view_on(self.whole.described, opened.described, opened.name, own, part)
         view = view.selected(self.positions)
         alignment.require_covered(self.space.described, opened.described, view, partly=True)
         return view
@@ -163,5 +173,5 @@ class Selection(NamedTuple):
         """Of the forecast and of its members' weights. The axes of its members follow those of the space."""
         members = {dim: (len(self.space.dims) + at,) for at, dim in enumerate(model.forecast.described.members)}
         own = {dim: Lookup(members.get(dim, ()), kept) for dim, kept in model.kept.items()}
-        forecast = replace(self.view(model.forecast, own), chunks=model.forecast.chunks)
-        return forecast, None if model.weights is None else self.view(model.weights, own)
+        forecast = replace(self.view(model.forecast, own, "forecast"), chunks=model.forecast.chunks)
+        return forecast, None if model.weights is None else self.view(model.weights, own, "weights")

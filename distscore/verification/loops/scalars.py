@@ -161,7 +161,7 @@ def _add_distances(
 def _add_sorted(
     members: Array, weights: Array, is_weighted: bool, rows: int, lane: int, observed: Array, sums: Array, case: int
 ) -> None:
-    """`reach` is Σ wⱼ(x - xⱼ) over the members before x. It grows by the gaps between neighbours, so nothing cancels."""
+    """`reach` is Σ wⱼ(x - xⱼ) over the members before x. It grows by neighbours' gaps, so nothing cancels."""
     y, width = load(observed, (case,)), members.shape[1]
     between = within = pairs = count = zeros(sums)
     before, reach, previous = load(sums, (3, case)), load(sums, (5, case)), load(sums, (6, case))

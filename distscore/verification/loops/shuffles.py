@@ -73,7 +73,7 @@ def load_wide(_: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         narrow = wide.of(context.get_value_type(array.dtype))
-        loaded = builder.load(_pointer(context, builder, array, *values, narrow), align=1)
+        loaded = builder.load(_pointer(context, builder, array, values[0], values[1], narrow), align=1)
         return loaded if array.dtype == types.float64 else builder.fpext(loaded, wide.reals)
 
     return wide(array, types.intp), emit

@@ -43,7 +43,7 @@ def sums_from_distances(formula: Formula, squared: Array, weights: Array) -> Arr
     padded = np.zeros((len(squared), squared.shape[2]))
     padded[:, : weights.shape[1]] = weights
     sums = np.zeros((2, len(formula.rates), len(squared)))
-    _from_distances(formula, np.require(squared, requirements="CW"), padded, weights.shape[1], sums)
+    _from_distances(formula, np.require(squared, requirements=["C", "W"]), padded, weights.shape[1], sums)
     return sums
 
 
@@ -57,7 +57,7 @@ def variogram_sums(
     """
     cases, members, features = forecast.shape
     tile = aligned_zeros((features + 1, _whole_vectors(members)), _REAL)
-    pairs = np.ones((0, 0)) if pairs is None else np.require(pairs, float, "CW")
+    pairs = np.ones((0, 0)) if pairs is None else np.require(pairs, float, ["C", "W"])
     sums, gaps = np.zeros((2, cases)), np.zeros((2, _whole_vectors(features)))
     sources = strided(forecast), strided(observed[:, None], float), strided(weights, float)
     _variogram(

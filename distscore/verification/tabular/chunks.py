@@ -82,7 +82,7 @@ class Chunk:
 
     @property
     def last_rows(self) -> Array:
-        return np.append(self.first_rows[1:], len(self.rows)) - 1
+        return np.append(self.first_rows[1:] - 1, len(self.rows) - 1)
 
     @property
     def weights(self) -> Array:
@@ -122,14 +122,12 @@ class Chunk:
         order = np.lexsort(shapes)
         alike = np.split(order, np.flatnonzero(np.diff(shapes[:, order]).any(axis=0)) + 1)
         return [
-            Batch(int(shapes[0, one[0]]), cases[one], self._laid_out(one, *shapes[1:, one[0]], values, observed))
+            Batch(int(shapes[0, one[0]]), cases[one], self._laid_out(one, shapes[1:, one[0]], values, observed))
             for one in alike
         ]
 
-    def _laid_out(
-        self, chosen: Array, size: int, width: int, features: int, values: Array, observed: Array
-    ) -> Ensembles:
-        lengths = self.lengths[chosen]
+    def _laid_out(self, chosen: Array, shape: Array, values: Array, observed: Array) -> Ensembles:
+        (size, width, features), lengths = shape, self.lengths[chosen]
         firsts = np.cumsum(lengths) - lengths
         rows = np.arange(lengths.sum()) + np.repeat(self.ensembles[chosen] - firsts, lengths)
         slots = np.cumsum(self._starts_member[rows]) - 1  # each is one member's row, or rows
@@ -142,7 +140,7 @@ class Chunk:
                 np.full((len(chosen), features), np.nan),
             )
             forecast[slots, :, columns], outcomes[slots // size, columns] = values[rows, :width], observed[rows]
-        weights = None
+        weights: Array | None = None
         if self.member_weights is not None:
             weights = np.zeros(len(chosen) * size)
             weights[slots] = self.member_weights[rows]
@@ -170,8 +168,8 @@ class Chunk:
         if (differs := np.abs(values - agreed[places]) > 1e-6 * np.abs(values)).any():
             row = int(differs.argmax())
             raise InputError(
-                f"The rows for {self._spelled(row)} hold different {noun}: {values[row]:g} and {agreed[places[row]]:g}. "
-                "Add the column that tells these cases apart."
+                f"The rows for {self._spelled(row)} hold different {noun}: {values[row]:g} and "
+                f"{agreed[places[row]]:g}. Add the column that tells these cases apart."
             )
         return agreed
 

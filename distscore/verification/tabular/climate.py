@@ -57,7 +57,8 @@ def _number_cells(order: Order, clock: Clock, anomalies: Anomalies) -> int:
     cell = ", ".join(["cycle", *(f"forecasts.{name}" for name in ("model", *lead, *others))])
     same = " AND ".join(f"forecasts.{name} IS NOT DISTINCT FROM moments.{name}" for name in forecasts.sql(timing))
     forecasts.db.execute(
-        f"""CREATE OR REPLACE TABLE forecasts AS SELECT forecasts.*, in_baseline, dense_rank() OVER (ORDER BY {cell}) - 1 AS cell
+        f"""CREATE OR REPLACE TABLE forecasts AS
+            SELECT forecasts.*, in_baseline, dense_rank() OVER (ORDER BY {cell}) - 1 AS cell
             FROM forecasts JOIN moments ON {same}"""
     )
     return int(forecasts.db.sql("SELECT max(cell) + 1 FROM forecasts").fetchall()[0][0])

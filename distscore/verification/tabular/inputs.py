@@ -66,8 +66,7 @@ class Files:
         if self.is_hub:
             return hub_source(table, spec.ignore or [])
         weights = None if job.weights == "none" else job.weights
-        name = spec.label if len(job.forecasts) > 1 or spec.name or "model" in job.by else ""
-        return Source(table, columns_of(table, spec, weights, has_observed=job.observed is None), name)
+        return Source(table, columns_of(table, spec, weights, has_observed=job.observed is None), job.name_of(spec))
 
     @property
     def _all_filters(self) -> list[Filter]:
@@ -146,13 +145,7 @@ def _observations(job: ScoreSpec, first: Source, hub: Hub | None, catalog: Catal
 
 def _with_observed_quantities(source: Source, observations: Observations) -> Source:
     """A sampler's other columns, such as its chain and its log density, are no forecasts."""
-    table = observations.table
-    named = (
-        table.frame(texts=[observations.quantity])[observations.quantity]
-        if observations.quantity
-        else observations.values
-    )
-    wanted = set(map(folded, named.dropna() if observations.quantity else named))
-    return source._replace(
-        columns=replace(source.columns, values=tuple(name for name in source.columns.values if folded(name) in wanted))
-    )
+    table, column = observations.table, observations.quantity
+    wanted = set(map(folded, table.frame(texts=[column])[column].dropna() if column else observations.values))
+    values = tuple(name for name in source.columns.values if folded(name) in wanted)
+    return source._replace(columns=replace(source.columns, values=values))

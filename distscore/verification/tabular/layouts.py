@@ -162,7 +162,7 @@ def _wide_members(table: Table, spec: ForecastSpec, free: Sequence[str]) -> list
     strays = [name for name in caught if table.kind(name) != "number" or (_family(table, caught) and not _stem(name))]
     if strays or not members:
         raise InputError(
-            f"The members {listed(patterns)} take in {listed(map(repr, strays)) or 'no free column'} of {table.location}. "
+            f"In {table.location}, {listed(patterns)} takes in {listed(map(repr, strays)) or 'no free column'}. "
             "Narrow the pattern, as in 'm[0-9]*', or list the columns that are members by name."
         )
     return members

@@ -95,10 +95,8 @@ class Observations:
         else:
             keys = dict(zip(forecasts.sql(names), (key.cell(table, self.quantity) for key in shared), strict=True))
         if by_time and self.time:
-            keys["moment"], names = (
-                (table.time if table.kind(self.time) == "time" else table.number)(self.time),
-                [*names, self.time],
-            )
+            keys["moment"] = (table.time if table.kind(self.time) == "time" else table.number)(self.time)
+            names.append(self.time)
         cells = {**keys, "observed": f"unnest([{', '.join(map(table.number, self.values))}])"}
         cells |= {"weight": table.number(self.weights) if self.weights else "NULL"}
         cells |= {"revision": table.time(_REVISION) if table.has(_REVISION) else "0"}
@@ -106,17 +104,17 @@ class Observations:
         if table.has("output_type_id"):  # a hub's oracle also has a row for each category and each point of a CDF
             cells["part"] = table.text("output_type_id")
             conditions.append("coalesce(part, 'NA') = 'NA'")
-        columns = ", ".join(["0 AS every", *keys])
+        selected = ", ".join(f"{cell} AS {name}" for name, cell in cells.items())
         forecasts.db.execute(
-            f"""CREATE TABLE observations AS SELECT {columns}, min(observed) AS observed, max(observed) AS other, max(weight) AS weight
-                FROM (FROM (SELECT {", ".join(f"{cell} AS {name}" for name, cell in cells.items())} FROM {table.rows(forecasts.db)})
-                      WHERE {" AND ".join(conditions)}
+            f"""CREATE TABLE observations AS
+                SELECT {", ".join(["0 AS every", *keys])}, min(observed) AS observed, max(observed) AS other,
+                       max(weight) AS weight
+                FROM (FROM (SELECT {selected} FROM {table.rows(forecasts.db)}) WHERE {" AND ".join(conditions)}
                       QUALIFY revision IS NOT DISTINCT FROM max(revision) OVER (PARTITION BY {", ".join(keys) or "0"}))
                 GROUP BY ALL"""
         )
-        for _, *labels, low, high, _ in forecasts.db.sql(
-            "FROM observations WHERE observed < other ORDER BY ALL LIMIT 1"
-        ).fetchall():
+        conflicts = forecasts.db.sql("FROM observations WHERE observed < other ORDER BY ALL LIMIT 1").fetchall()
+        for _, *labels, low, high, _ in conflicts:
             raise InputError(
                 f"{table.location} has duplicate rows for {spelled(names, labels) or 'the one case'}, with the values "
                 f"{low:g} and {high:g}. Remove one, or give the forecasts the column that tells them apart."
@@ -125,19 +123,15 @@ class Observations:
     def _match_times(self, forecasts: Forecasts, clock: Clock) -> None:
         """Give the observations the forecasts' own columns of time."""
         db, wanted = forecasts.db, forecasts.distinct(clock.valid_columns)
-        moments = db.sql(
-            "SELECT DISTINCT moment FROM observations WHERE moment IS NOT NULL ORDER BY 1"
-        ).to_arrow_table()[0]
-        if not len(moments):
+        distinct = db.sql("SELECT DISTINCT moment FROM observations WHERE moment IS NOT NULL ORDER BY 1")
+        if not len(moments := distinct.to_arrow_table()[0]):
             raise InputError(f"{self.table.location} holds no observation.")
-        valid, own = (
-            clock.valid({name: as_labels(wanted[name]) for name in wanted.column_names}),
-            times.times_of(as_labels(moments)),
-        )
+        valid = clock.valid({name: as_labels(wanted[name]) for name in wanted.column_names})
+        own = times.times_of(as_labels(moments))
         found, grain = times.matched(valid, own, self.table.location)
         if (found < 0).all():
             raise InputError(
-                f"There is no overlap in time: the forecasts are valid from {valid}, and {self.table.location} covers {own}."
+                f"There is no overlap in time: the forecasts cover {valid}, and {self.table.location} {own}."
             )
         forecasts.notes += matching_notes(clock.roles, grain)
         matches = wanted.rename_columns(forecasts.sql(clock.valid_columns))

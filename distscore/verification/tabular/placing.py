@@ -16,7 +16,7 @@ from distscore.verification.periods import PERIODS, coded, period_keys, period_l
 from distscore.verification.tabular.chunks import Chunk
 from distscore.verification.tabular.clock import Clock
 from distscore.verification.tabular.loading import Forecasts, as_labels, plain
-from distscore.verification.tally import Placement
+from distscore.verification.tally import Placement, region_labels
 
 
 class Placing:
@@ -31,7 +31,7 @@ class Placing:
         regions: Mapping[str, list[str]],
     ) -> None:
         self._forecasts, self._clock, self._cases = forecasts, clock, cases
-        self.labels: dict[str, Any] = {"region": ("region", np.array(list(regions), object))} if regions else {}
+        self.labels = region_labels(regions)
         self._known: dict[str, Any] = {}  # each group's keys, in the order of its labels
         for given in by:
             if name := forecasts.name_of(given):

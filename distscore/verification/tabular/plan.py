@@ -117,7 +117,6 @@ class TableScores(Stage):
 
     def _order(self, forecasts: Forecasts, models: Sequence[str], are_vectors: bool) -> Order:
         features = self._vector_columns(forecasts) if are_vectors else []
-        forecasts.notes += [f"A vector spans {listed(features)}."] * are_vectors
         cases = [key.name for key in forecasts.keys if key.name not in features]
         return Order(forecasts, models, cases, features, self.job.transform)
 
@@ -158,36 +157,35 @@ class TableScores(Stage):
 
     def _tally(self, order: Order, scoring: Scoring) -> tuple[Tally, Placing]:
         job, forecasts, models = self.job, order.forecasts, tuple(order.models)
-        regions = job.regions_for(has_own=forecasts.name_of("region") is not None)
-        by = [name for name in job.groups if not (regions and name == "region")]
+        regions, by = job.grouping(has_regions=forecasts.name_of("region") is not None)
         target = forecasts.name_of(job.target) if job.target else usual("target", order.cases)
         if job.target and target is None:
             raise unknown("column for target:", job.target, order.cases)
         is_apart = target in map(forecasts.name_of, by) or len(models) == 1 or target not in order.cases
         within = None if is_apart else target
         placing = Placing(forecasts, self.tables.clock, order.cases, [*by, *filter(None, [within])], regions)
-        attrs = {**job.attrs, "weighting": job.weights or "none"}
-        attrs |= {"vector_dims": listed(order.features)} if order.features else {}
-        forecasts.notes += [f"Means are weighted by {job.weights}."] * (attrs["weighting"] != "none")
-        ranks = _largest_ensembles(order) if "rank-histogram" in scoring.diagnostics else ()
         tally = Tally(
-            scoring, models, placing.labels, len(placing.times), ranks, job.baseline_among(models), bool(regions),
-            within, (forecasts.count(order.cases),) if job.per_case else None, attrs,
-        )  # fmt: skip
+            scoring,
+            models,
+            placing.labels,
+            times=len(placing.times),
+            ranks=_largest_ensembles(order) if "rank-histogram" in scoring.diagnostics else (),
+            baseline=job.baseline_among(models),
+            has_regions=bool(regions),
+            within=within,
+            case_shape=(forecasts.count(order.cases),) if job.per_case else None,
+            attrs=job.mean_attrs(job.weights or "none", order.features),
+        )
         return tally, placing
 
     def _require_ensembles(self, order: Order, most_rows: float) -> None:
         """A column that numbers the rows makes each a case of one member, whose score is plausible and wrong."""
         if most_rows == 1 and all(source.columns.is_long for source in self.tables.firsts):
-            counts = {
-                name: order.forecasts.count([other for other in order.cases if other != name])
-                for name in order.cases
-                if name not in self.tables.clock.roles.values()
-            }
+            others = [name for name in order.cases if name not in self.tables.clock.roles.values()]
+            suspect = min(others, key=lambda name: order.forecasts.count([*{*order.cases} - {name}]), default="a time")
             raise InputError(
-                f"Every case has a single row, perhaps because {min(counts, key=counts.__getitem__, default='a column')!r} "
-                "tells its members apart. Name such a column with --member-column, or with --ignore. If the forecasts "
-                "do have one member, name its column with --members."
+                f"Every case has a single row, perhaps because {suspect!r} tells its members apart. Name such a column "
+                "with --member-column or --ignore. If the forecasts do have one member, name its column with --members."
             )
 
 
@@ -195,6 +193,6 @@ def _largest_ensembles(order: Order) -> tuple[int, ...]:
     forecasts = order.forecasts
     counted = " + ".join(f"count({name})" for name in forecasts.values)
     groups = ", ".join(["model", *forecasts.sql(order.cases)])
-    query = f"SELECT model, max(size) FROM (SELECT model, {counted} AS size FROM forecasts GROUP BY {groups}) GROUP BY model"
-    sizes = dict(forecasts.db.sql(query).fetchall())
+    cases = f"SELECT model, {counted} AS size FROM forecasts GROUP BY {groups}"
+    sizes = dict(forecasts.db.sql(f"SELECT model, max(size) FROM ({cases}) GROUP BY model").fetchall())
     return tuple(int(sizes[name]) for name in order.models)
