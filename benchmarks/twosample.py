@@ -28,7 +28,9 @@ def sorting(rows, rng):
     from scipy.stats import energy_distance
 
     x, y = rng.normal(size=(2, rows))
-    return Race(partial(ds.mmd2, x, y, kernel=ds.Energy(), unbiased=False), {"SciPy": lambda: energy_distance(x, y) ** 2})
+    return Race(
+        partial(ds.mmd2, x, y, kernel=ds.Energy(), unbiased=False), {"SciPy": lambda: energy_distance(x, y) ** 2}
+    )
 
 
 def dense_test(rows, features, rng):

@@ -10,6 +10,7 @@ import numpy as np
 
 from distscore.arrays import Array, Box, slices_up_to
 from distscore.engine.plan import Inputs, Known, Stage, State, unit_seconds
+from distscore.gram.hours import ESTIMATES, LONG_SECONDS
 from distscore.gram.median import median_needed_by, settled
 from distscore.gram.samples import BLOCK_BYTES, Block, Panels, Samples
 from distscore.kernels.kernels import Kernel
@@ -66,6 +67,10 @@ class Pairs(Stage):
     @property
     def is_fallback(self) -> bool:
         return self.unless is not None
+
+    @property
+    def advice(self) -> str:
+        return ESTIMATES if 2 * self.seconds >= LONG_SECONDS else ""
 
     def wanted(self, known: Known) -> bool:
         return self.unless is None or not known[self.unless]

@@ -1,4 +1,4 @@
-"""The permutation test, from the table of kernel sums between bins (Domingo-Enrich, Dwivedi and Mackey, 2025)."""
+"""The permutation test, from the table of kernel sums between bins (after Domingo-Enrich, Dwivedi and Mackey)."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -7,7 +7,6 @@ import pytest
 import xarray as xr
 
 import distscore as ds
-from distscore.twosample.api import mmd_matrix
 from tests import oracles
 
 UNIT = ds.Gaussian(1.0)
@@ -45,7 +44,7 @@ class TestMatrix:
     @pytest.mark.parametrize(("rows", "features", "method"), [(90, 3, "direct"), (3600, 1, "sorted")])
     def test_each_cell_is_an_mmd(self, rng, rows, features, method):
         x, labels, weights = rng.normal(size=(rows, features)), rng.choice(list("cab"), rows), rng.uniform(size=rows)
-        result = mmd_matrix(x, by=labels, weights=weights, kernel=ds.Energy())
+        result = ds.mmd_matrix(x, by=labels, weights=weights, kernel=ds.Energy())
         assert result.method == method
         b, c = labels == "b", labels == "c"
         for name, unbiased in [("mmd2", True), ("mmd2_biased", False)]:
@@ -57,19 +56,19 @@ class TestMatrix:
     def test_every_way_to_name_the_groups(self, rng):
         sets = xr.DataArray(rng.normal(size=(20, 3, 2)), {"site": [5, 7, 9]}, ("sample", "site", "feature"))
         frame = pd.DataFrame(sets.values.reshape(60, 2), columns=["a", "b"]).assign(site=[5, 7, 9] * 20)
-        expected = mmd_matrix(sets, by="site")
+        expected = ds.mmd_matrix(sets, by="site")
         assert float(expected.bandwidth) == pytest.approx(oracles.median_distance(frame[["a", "b"]]))
         for found in [
-            mmd_matrix(frame, by="site"),
-            mmd_matrix(frame[["a", "b"]], by=frame.site[::-1]),
-            mmd_matrix(frame.to_xarray().chunk(7), by="site"),
-            mmd_matrix(sets.chunk(sample=7), by="site"),
+            ds.mmd_matrix(frame, by="site"),
+            ds.mmd_matrix(frame[["a", "b"]], by=frame.site[::-1]),
+            ds.mmd_matrix(frame.to_xarray().chunk(7), by="site"),
+            ds.mmd_matrix(sets.chunk(sample=7), by="site"),
         ]:
             xr.testing.assert_allclose(found.mmd2, expected.mmd2)
-        np.testing.assert_allclose(mmd_matrix(sets.values, by=1).mmd2, expected.mmd2)
+        np.testing.assert_allclose(ds.mmd_matrix(sets.values, by=1).mmd2, expected.mmd2)
 
     def test_a_lone_row_has_only_a_biased_estimate(self):
-        result = mmd_matrix([0, 0, 1], by=[0, 1, 1], kernel=UNIT)
+        result = ds.mmd_matrix([0, 0, 1], by=[0, 1, 1], kernel=UNIT)
         assert float(result.mmd2_biased[0, 1]) == pytest.approx(0.1967346701)
         assert np.isnan(result.mmd2[0, 1])
 
@@ -85,4 +84,4 @@ class TestMatrix:
     )
     def test_bad_labels_are_explained(self, by, message):
         with pytest.raises(ds.InputError, match=message):
-            mmd_matrix(np.arange(2000), by=by)
+            ds.mmd_matrix(np.arange(2000), by=by)

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +110,12 @@ def test_plan_names_the_estimates_when_the_work_would_take_hours(command):
     planned = command("plan", "job.toml")
     assert (planned.returncode, "hours" in planned.stderr, "--approximate" in planned.stderr) == (0, True, True)
     assert "hours" not in command("plan", "job.toml", "--set", "approximate=features").stderr
+
+    for name in "xy":
+        zarr.create_array(f"{name}.zarr", shape=(10**7, 3), chunks=(10**5, 3), dtype="f4", overwrite=True)
+    planned = command("plan", "job.toml")
+    assert "hours" not in planned.stderr
+    assert re.search(r"sketch x.*do not suit this method: .* hr.*--approximate", planned.stdout, re.DOTALL)
 
 
 def test_weights_come_from_the_same_store(tmp_path, rng):
