@@ -18,6 +18,8 @@ from .kernels.kernels import InverseMultiquadric as InverseMultiquadric
 from .kernels.kernels import Laplace as Laplace
 from .kernels.kernels import Matern as Matern
 from .kernels.kernels import Polynomial as Polynomial
+from .report.page import plots as plots
+from .report.page import write_report as write_report
 from .twosample.api import approximate_mmd2 as approximate_mmd2
 from .twosample.api import cmmd as cmmd
 from .twosample.api import gram_sums as gram_sums

@@ -1,6 +1,7 @@
 """The commands that show results: `query` and `report`."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
@@ -34,3 +35,19 @@ def query(
     asked = Query(*(tuple(given or ()) for given in (names, selections, mean, least, most)))
     results = {store: open_results(store) for store in stores}
     sys.stdout.writelines(answered(results, asked, form, Order(sort, descending, limit)))
+
+
+@commands.command()
+def report(
+    store: Annotated[str, Argument(metavar="OUT", help="A result store.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The page to write.")] = Path("report.html"),
+    selections: Selections = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that is not a report.")] = False,
+) -> None:
+    """Write a result as one HTML page, with its plots."""
+    from distscore.engine.results import open_results
+    from distscore.report.page import write_report
+    from distscore.report.select import selected
+
+    write_report(selected(open_results(store), selections or ()), output, overwrite=overwrite)
+    print(output)

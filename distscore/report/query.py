@@ -1,5 +1,6 @@
 """Answers a query on one result store, or on several side by side."""
 
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import xarray as xr
 from distscore.errors import InputError, listed
 from distscore.report.reduce import averaged, can_pool, extreme
 from distscore.report.select import headline, selected
-from distscore.report.table import Format, Order, aligned, cell_text, pieces
+from distscore.report.table import Format, Order, aligned, cell_text, pieces, printable
 
 _CELLS_IN_MEMORY = 2**22
 _LABELS_SHOWN = 6
@@ -54,12 +55,16 @@ def summary(result: xr.Dataset) -> str:
     dims = [
         (dim, size, listed(map(cell_text, result[dim].to_index()), _LABELS_SHOWN)) for dim, size in result.sizes.items()
     ]
-    variables = [(name, listed(one.dims), one.attrs.get("long_name", "")) for name, one in result.data_vars.items()]
+    main = headline(result)
+    variables = [(name, listed(result[name].dims), result[name].attrs.get("long_name", "")) for name in main]
+    others = ", ".join(printable(str(name)) for name in result.data_vars if name not in main)
+    notes = "\n".join(map(printable, result.attrs.get("notes", "").splitlines()))
     tables = [
         aligned([("dimension", "size", "labels"), *dims], [False, True, False]) if dims else "",
         aligned([("variable", "dimensions", "meaning"), *variables], [False] * 3),
+        textwrap.fill(f"Also stored: {others}.", 100, break_long_words=False) if others else "",
     ]
-    return "".join(f"{text}\n\n" for text in (about, *tables) if text)
+    return "".join(f"{text}\n\n" for text in (about, notes, *tables) if text)
 
 
 def _side_by_side(answers: Mapping[str, xr.Dataset]) -> xr.Dataset:

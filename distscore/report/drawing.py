@@ -1,0 +1,134 @@
+"""The few kinds of chart from which every plot is made. Figures are built without pyplot, so they need no display."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator
+from math import ceil
+from typing import Any, TypeAlias
+
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from distscore.report.select import spelled
+from distscore.report.table import cell_text, printable
+
+Draw: TypeAlias = Callable[[Axes, xr.Dataset], object]
+Plots: TypeAlias = Iterator[tuple[str, Figure]]
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+GUIDE: dict[str, Any] = {"color": "#777777", "linewidth": 0.8, "linestyle": "--", "zorder": 0}
+
+MOST_BARS = 40
+_MOST_PANELS, _MOST_CURVES, _MOST_MARKERS, _MOST_TICKS = 6, 12, 30, 12
+_LONGEST_LABEL = 40
+
+
+def text(value: Any) -> str:
+    """A label as Matplotlib must be given it: a pair of dollar signs would otherwise start a formula."""
+    plain = printable(cell_text(value, digits=4))
+    return (plain if len(plain) <= _LONGEST_LABEL else f"{plain[: _LONGEST_LABEL - 1]}…").replace("$", r"\$")
+
+
+def labels(data: xr.Dataset | xr.DataArray, dim: Hashable) -> list[str]:
+    values = data[dim].values
+    return [text(label) for label in (spelled(values) if values.dtype.kind == "m" else data[dim].to_index())]
+
+
+def chart(title: str, data: xr.Dataset, own: Collection[Hashable], draw: Draw, height: float = 3.2) -> Figure:
+    """`draw` shows the dimensions `own`. One more gets a panel for each label, and the title says what is left out."""
+    spare = [dim for dim in data.dims if dim not in own]
+    across = next((dim for dim in spare if 1 < data.sizes[dim] <= _MOST_PANELS), None)
+    fixed = [dim for dim in spare if dim != across]
+    if shown := [f"{text(dim)} = {labels(data, dim)[0]}" for dim in fixed if data.sizes[dim] > 1]:
+        title += f"\nonly at {', '.join(shown)}"
+    data = data.isel(dict.fromkeys(fixed, 0)).load()
+    names = [""] if across is None else [f"{text(across)} = {label}" for label in labels(data, across)]
+    columns = 2 if len(names) == 4 else min(len(names), 3)
+    rows = ceil(len(names) / columns)
+    figure = Figure((6.4 if columns == 1 else 9, 0.4 + height * rows), layout="constrained")
+    figure.suptitle(title, fontsize=11)
+    for number, name in enumerate(names):
+        axes = figure.add_subplot(rows, columns, number + 1)
+        axes.set_prop_cycle(color=COLOURS)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=9)
+        axes.set_title(name, fontsize=10)
+        draw(axes, data if across is None else data.isel({across: number}))
+        if number % columns:
+            axes.set_ylabel("")
+    return figure
+
+
+def interval(result: xr.Dataset, name: str) -> xr.Dataset:
+    """A variable as `value`, with its stored interval, or two standard errors, as `lower` and `upper`."""
+    value = result[name]
+    if f"{name}_lower" in result:
+        return xr.Dataset({"value": value, "lower": result[f"{name}_lower"], "upper": result[f"{name}_upper"]})
+    return with_error(value, result.get(f"{name}_se"))
+
+
+def with_error(value: xr.DataArray, error: xr.DataArray | None) -> xr.Dataset:
+    reach = np.nan if error is None else 2 * error
+    return xr.Dataset({"value": value, "lower": value - reach, "upper": value + reach})
+
+
+def each(axes: Axes, data: xr.Dataset, hue: Hashable | None, draw: Callable[[xr.Dataset, Any], Any]) -> None:
+    """Call `draw` with each label's data and colour, and put what it returns in a legend."""
+    if hue is None:
+        draw(data, COLOURS[0])
+        return
+    count = data.sizes[hue]
+    picked = np.unique(np.linspace(0, count - 1, min(count, _MOST_CURVES)).round().astype(int))
+    colours = COLOURS if len(picked) <= len(COLOURS) else colormaps["viridis"](np.linspace(0, 0.9, len(picked)))
+    handles = [draw(data.isel({hue: at}), colour) for at, colour in zip(picked, colours, strict=False)]
+    title = text(hue) + f" ({len(picked)} of {count})" * (len(picked) < count)
+    if axes is axes.figure.axes[0]:
+        names = labels(data, hue)
+        options = {"frameon": False, "fontsize": 9, "title_fontsize": 9, "loc": "outside right center"}
+        axes.figure.legend(handles, [names[at] for at in picked], title=title, **options)
+
+
+def curves(axes: Axes, data: xr.Dataset, x: Hashable, hue: Hashable | None, label: str) -> None:
+    """Lines through an `interval`, with bands."""
+    is_number = data[x].dtype.kind in "iufM"
+    data = data.sortby(x) if is_number else data
+    places = data[x].values if is_number else np.arange(data.sizes[x])
+
+    def draw(one: xr.Dataset, colour: Any) -> Any:
+        axes.fill_between(places, one["lower"], one["upper"], color=colour, alpha=0.18, linewidth=0)
+        return axes.plot(places, one["value"], color=colour, marker="." if len(places) <= _MOST_MARKERS else "")[0]
+
+    each(axes, data, hue, draw)
+    axes.set(xlabel=text(x), ylabel=label)
+    if not is_number:
+        label_ticks(axes.xaxis, labels(data, x))
+    elif data[x].dtype.kind == "M":
+        axes.tick_params("x", labelrotation=30)
+    elif places[0] > 0 and places[-1] >= 30 * places[0] and np.median(places) < places[-1] / 4:
+        axes.set_xscale("log")
+    elif data[x].dtype.kind in "iu":
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def dots(axes: Axes, data: xr.Dataset, dim: Hashable, label: str) -> None:
+    """An `interval` for each label, from the top down."""
+    places = np.arange(data.sizes[dim])
+    axes.hlines(places, data["lower"], data["upper"], color=COLOURS[0], alpha=0.45, linewidth=3)
+    axes.plot(data["value"], places, "o", color=COLOURS[0])
+    axes.set_yticks(places, labels(data, dim))
+    axes.set(xlabel=label, ylim=(len(places) - 0.5, -0.5))
+    axes.grid(axis="y", color="#eeeeee")
+    axes.set_axisbelow(True)
+
+
+def dots_height(count: int) -> float:
+    return 1.1 + 0.26 * min(count, MOST_BARS)
+
+
+def label_ticks(axis: Any, names: list[str]) -> None:
+    step = ceil(len(names) / _MOST_TICKS)
+    slanted = {"rotation": 30, "ha": "right"} if axis.axis_name == "x" and sum(map(len, names[::step])) > 30 else {}
+    axis.set_ticks(range(0, len(names), step), names[::step], **slanted)

@@ -1,0 +1,104 @@
+"""A result's plots, and the self-contained HTML page that holds them."""
+
+import base64
+import io
+import json
+import os
+import warnings
+from importlib import import_module, resources
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import jinja2
+import matplotlib
+import pandas as pd
+import tomli_w
+import xarray as xr
+from matplotlib.figure import Figure
+
+from distscore.engine.results import open_results
+from distscore.errors import InputError
+from distscore.report.records import by_dimensions, cells
+from distscore.report.select import headline
+from distscore.report.table import Order, cell_text
+
+ResultLike: TypeAlias = xr.Dataset | str | os.PathLike[str]
+
+_MOST_ROWS = 40
+_CONVENTIONS = ("orientation", "estimator", "kernel", "weighting")
+_SIGNATURE = '<meta name="generator" content="distscore">'
+
+
+def plots(result: ResultLike) -> dict[str, Figure]:
+    """The plots that suit a job's result, or the store at a path, as Matplotlib figures by name."""
+    result = _opened(result)
+    return dict(_kind(result).plots(result))
+
+
+def write_report(result: ResultLike, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    """Write one HTML page that needs no network: the finding, the conventions, the plots and the main values.
+
+    An earlier report is replaced. Any other file is replaced only with `overwrite`.
+    """
+    path = Path(path)
+    try:
+        if path.exists() and not overwrite:
+            with path.open("rb") as existing:
+                if _SIGNATURE.encode() not in existing.read(1000):
+                    raise InputError(f"{path} exists and is not a report. Choose another name, or use --overwrite.")
+        content = _page(_opened(result)).encode()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _opened(result: ResultLike) -> xr.Dataset:
+    if not isinstance(result, xr.Dataset):
+        return open_results(result)
+    if "job" not in result.attrs:
+        raise InputError("This Dataset is not the result of a job. Pass what ds.run or ds.open_results returns.")
+    return result
+
+
+def _kind(result: xr.Dataset) -> Any:
+    job = json.loads(result.attrs["job"])
+    return import_module(f"distscore.report.kinds.{job.get('experiment', job['kind']).replace('-', '_')}")
+
+
+def _page(result: xr.Dataset) -> str:
+    source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    main = result[headline(result)]
+    return jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
+        attrs=result.attrs,
+        finding=_kind(result).finding(result),
+        notes=result.attrs.get("notes", "").splitlines(),
+        conventions={name: _conventions(variable) for name, variable in main.data_vars.items()},
+        figures=[(figure.get_suptitle(), _encoded(figure)) for figure in plots(result).values()],
+        tables=[_table(part) for part in by_dimensions(main)],
+        job=tomli_w.dumps(json.loads(result.attrs["job"])),
+    )
+
+
+def _conventions(variable: xr.DataArray) -> tuple[str, str]:
+    attrs = variable.attrs
+    stated = [f"{key}: {attrs[key]}".removeprefix("orientation: ") for key in _CONVENTIONS if key in attrs]
+    return attrs.get("long_name", ""), "; ".join(stated)
+
+
+def _table(part: xr.Dataset) -> dict[str, Any]:
+    frame = pd.concat(Order().applied(part, _MOST_ROWS))
+    return {
+        "columns": [(name, dtype.kind in "iuf") for name, dtype in frame.dtypes.items()],
+        "rows": [[cell_text(value, digits=4) for value in row] for row in frame.itertuples(index=False)],
+        "hidden": cells(part) - len(frame),
+    }
+
+
+def _encoded(figure: Figure) -> str:
+    """As SVG whose text the browser sets, since it has fonts for scripts that Matplotlib's lack."""
+    image = io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure.savefig(image, format="svg", dpi=150, metadata={"Date": None})
+    return base64.b64encode(image.getvalue()).decode()
