@@ -1,9 +1,8 @@
 """How jobs scale on a cluster: with workers, with units, and, by projection, with thousands of cores.
 
-python -m benchmarks.scaling [speed-up] [many-units] [projection]
+python -m benchmarks.scaling [speed-up] [commands] [many-units] [projection]
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -60,11 +59,11 @@ def sweep(folder, replications):
 
 
 SIZES = {  # the size that is run, and the size that is projected
-    mmd: (30_000, 10**7),
-    sample_score: (40_000, 10**7),
-    score: (12, 100_000),
-    debias: (10**8, 10**11),
-    sweep: (500, 10**7),
+    mmd: (30_000, 2 * 10**7),
+    sample_score: (40_000, 2 * 10**7),
+    score: (12, 30_000),
+    debias: (10**8, 10**12),
+    sweep: (500, 10**8),
 }
 
 
@@ -106,24 +105,29 @@ def command_seconds(*arguments):
     )
 
 
+def commands(rig):
+    """`submit` and `status` of a job of 100,000 units, which waits for workers so that the machine is idle."""
+    start(rig, 0)
+    rig.s3.upload(rig.new_folder(), "s3://drills")
+    job = rig.toml_file(tiny_units(100_000))
+    for place, output in {"disk": rig.folder / "out", "S3": "s3://drills/out"}.items():
+        submit = command_seconds("submit", job, "-o", output, "--cluster", rig.profile)
+        wait_until(lambda output=output: ds.status(output).workers == 0, "the driver has joined the cluster")
+        answers = ", ".join(f"{command_seconds('status', output):.2f} s" for _ in range(3))
+        print(f"{place}: submit {submit:.1f} s, status {answers}, then {ds.cancel(output).state}")
+
+
 def many_units(rig):
-    """100,000 units of half a millisecond each, with checkpoints and result on S3."""
+    """100,000 units of under a millisecond each, with checkpoints and result on S3."""
     start(rig, 2)
     rig.s3.upload(rig.new_folder(), "s3://drills")
-    output, job = "s3://drills/many.zarr", rig.toml_file(tiny_units(100_000))
-    started = time.perf_counter()
-    print(f"submit: {command_seconds('submit', job, '-o', output, '--cluster', rig.profile):.1f} s")
-    peak, answers = 0, []
+    output, started, peak = "s3://drills/many.zarr", time.perf_counter(), 0
+    ds.submit(tiny_units(100_000), output=output, cluster=rig.profile)
     while (status := ds.status(output)).is_active:
-        if status.state == "running":
-            peak = max(peak, peak_bytes(status.pid))
-            if len(answers) < 4 * status.units_done / status.units_total:
-                answers.append(command_seconds("status", output))
+        peak = max(peak, peak_bytes(status.pid))
         time.sleep(0.5)
     print(f"{status.state}: {status.units_done:,} units in {time.perf_counter() - started:.0f} s")
     print(f"driver: {peak / 1e6:.0f} MB at most")
-    print("status, while both cores work:", ", ".join(f"{each:.2f} s" for each in answers))
-    print("status, afterwards:", ", ".join(f"{command_seconds('status', output):.2f} s" for _ in range(3)))
 
 
 def peak_bytes(pid):
@@ -147,8 +151,6 @@ def projection(rig):
     start(rig, 2)
     print("kind | units | s a unit | MB a unit | scheduler ms | driver ms | cores they feed | the store feeds | limit")
     for kind, (run, projected) in SIZES.items():
-        if kind.__name__ not in os.environ.get("KINDS", kind.__name__):
-            continue
         scheduler, driver = cost_per_unit(rig, kind(rig.new_folder(), run))
         plan = prepare(specified(kind(rig.new_folder(), projected))).plan
         longest = max(plan.rounds(), key=lambda stages: sum(stage.seconds for stage in stages))
@@ -169,7 +171,7 @@ def bytes_read(plan, stage):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__.replace("_", "-"): part for part in (speed_up, many_units, projection)}
+    parts = {part.__name__.replace("_", "-"): part for part in (speed_up, commands, many_units, projection)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch, Rig.at(Path(scratch), meddles=False) as rig:
             parts[name](rig)

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from distscore.engine.patience import Patience, described
+from distscore.engine.patience import Patience, described, may_pass
 from distscore.places import file_system, is_remote
 
 Outcome = TypeVar("Outcome")
@@ -163,5 +163,6 @@ class RemoteFolder(Folder):
         except (FileNotFoundError, FileExistsError):
             raise
         except Exception as error:  # each store's client has errors of its own, which may quote credentials
-            kind = PermissionError if isinstance(error, PermissionError | NotImplementedError) else OSError
+            is_refusal = isinstance(error, PermissionError | NotImplementedError)
+            kind = PermissionError if is_refusal else ConnectionError if may_pass(error) else OSError
             raise kind(f"{self.location} answered with {described(error)}") from None

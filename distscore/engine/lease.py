@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from distscore.engine.folder import Folder, LocalFolder
+from distscore.engine.folder import Folder, LocalFolder, folder_at
 from distscore.engine.status import (
     EXPIRY_SECONDS,
     Latest,
@@ -63,6 +63,7 @@ class Lease:
     def __init__(self, work: Folder, number: int, record: Record) -> None:
         self.work, self.number, self.record = work, number, record
         self.is_handed_over = False
+        self._impatient = folder_at(work.location)  # a beat that waited for the store would hold up the driver's exit
         self._reason_to_stop: BaseException | None = None
         self._confirmed = time.time()  # not the monotonic clock, which stands still while a laptop sleeps
         self._changing, self._writing = threading.Lock(), threading.Lock()
@@ -117,18 +118,16 @@ class Lease:
         if self._reason_to_stop is not None:
             raise self._reason_to_stop
 
-    def require_held(self, *, surely: bool = False) -> None:
+    def require_held(self) -> None:
         """Call this before writing. A driver that was frozen or cut off may have been replaced."""
-        if surely or time.time() - self._confirmed > EXPIRY_SECONDS / 2:
-            self._look()
+        if time.time() - self._confirmed > EXPIRY_SECONDS / 2:
+            self.renew()
         if isinstance(self._reason_to_stop, SupersededError):
             raise self._reason_to_stop
 
     def renew(self) -> None:
-        with self._writing:
-            self.require_held(surely=True)
-            self.note(updated=time.time())
-            self.work.write(lease_name(self.number), self.record.encoded())
+        """Store the status, unless another driver has taken over."""
+        self.work.patience(self._beat)
 
     @contextmanager
     def renewed(self) -> Iterator[None]:
@@ -138,7 +137,7 @@ class Lease:
             started = time.monotonic()
             while not over.wait(min(LONGEST_BEAT, max(SHORTEST_BEAT, (time.monotonic() - started) / 30))):
                 with suppress(OSError, SupersededError):  # the driver meets these itself, when it next writes
-                    self.renew()
+                    self._beat()
 
         over, thread = threading.Event(), threading.Thread(target=beat, daemon=True)
         thread.start()
@@ -160,14 +159,17 @@ class Lease:
                 if isinstance(self.work, LocalFolder):  # a full disk has no room for a draft, but has the file's own
                     (self.work.path / lease_name(self.number)).write_bytes(self.record.encoded())
 
-    def _look(self) -> None:
-        now = latest(self.work)
-        if now is None or (now.number, now.record.submission) != (self.number, self.record.submission):
-            self._reason_to_stop = SupersededError()
-            return
-        self._confirmed = time.time()
-        if now.is_cancelled:
-            self.interrupt(CancelledError())
+    def _beat(self) -> None:
+        with self._writing:
+            now = latest(self._impatient)
+            if now is None or (now.number, now.record.submission) != (self.number, self.record.submission):
+                self._reason_to_stop = SupersededError()
+                raise self._reason_to_stop
+            if now.is_cancelled:
+                self.interrupt(CancelledError())
+            self._confirmed = time.time()
+            self.note(updated=self._confirmed)
+            self._impatient.write(lease_name(self.number), self.record.encoded())
 
 
 def _require_wanted(before: Latest | None, submission: str) -> None:

@@ -42,6 +42,8 @@ class Output:
     def status(self) -> Status:
         with self._reaching():
             lease = latest(self.work)
+            if lease is not None and lease.status.state == "lost":  # or it ended just after its lease was read
+                lease = latest(self.work)
         if lease is not None and lease.status.is_active:
             return lease.status
         result = self.attributes()
@@ -122,7 +124,7 @@ class Output:
         with tempfile.TemporaryDirectory(prefix="draft-", dir=drafts) as scratch:
             draft = Path(scratch, "result")
             write(draft)
-            lease.require_held(surely=True)
+            lease.renew()
             has_result = self.require_replaceable() is not None
             if is_remote(self.location):
                 self._upload(LocalFolder(str(draft)))
@@ -158,7 +160,7 @@ class Output:
     def _cleared_if_idle(self, lease: Lease) -> bool:
         """Remove the work folder if it holds only leases. Ours goes last, so that nobody takes over meanwhile."""
         with suppress(OSError, SupersededError):
-            lease.require_held(surely=True)
+            lease.renew()
             names = self.work.files()
             if all(name.startswith(LEASES) for name in names):
                 for name in sorted(names, key=lambda name: (name.rpartition("/")[2].isdecimal(), name)):

@@ -21,6 +21,7 @@ from distscore.places import place
 FORMAT = 1
 
 _CHECKSUMS = "checksums"  # an attribute: JSON that maps each chunk's file to its XXH3 digest
+_ORDER = "variable_order"  # an attribute, since Zarr sorts the variables
 _CHUNK_VALUES = 2**19
 _LOADED_BYTES = 64 * 2**20
 
@@ -30,7 +31,7 @@ def write(result: xr.Dataset, attributes: Mapping[str, Any], folder: Path) -> No
     fresh = xr.Dataset(
         {name: _fresh(array.variable) for name, array in result.data_vars.items()},
         {name: _fresh(array.variable) for name, array in result.coords.items()},
-        {**result.attrs, **attributes, "distscore_format": FORMAT},
+        {**result.attrs, **attributes, "distscore_format": FORMAT, _ORDER: list(result.data_vars)},
     )
     with warnings.catch_warnings():
         # Format 3 has yet to specify consolidated metadata, but xarray warns every reader of a store without it.
@@ -74,8 +75,9 @@ def open_results(path: str | os.PathLike[str]) -> xr.Dataset:
     try:
         files = _VerifiedFiles(output.result, _root_of(output))
         store = MemoryStore(files, read_only=True)  # type: ignore[arg-type]
-        result: xr.Dataset = xr.open_zarr(store, chunks=None, consolidated=True, zarr_format=3)
-        del result.attrs[_CHECKSUMS]
+        stored = xr.open_zarr(store, chunks=None, consolidated=True, zarr_format=3)
+        order, _ = stored.attrs.pop(_ORDER), stored.attrs.pop(_CHECKSUMS)
+        result = xr.Dataset({name: stored.variables[name] for name in order}, stored.coords, stored.attrs)
         if result.nbytes <= _LOADED_BYTES:
             return result.load()
         files.require_all_present()

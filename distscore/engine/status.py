@@ -10,7 +10,8 @@ import socket
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 import psutil
 
@@ -111,12 +112,13 @@ def cancel_name(submission: str) -> str:
     return f"{LEASES}/cancel-{submission.encode().hex()}"
 
 
-class Latest(NamedTuple):
+@dataclass(frozen=True)
+class Latest:
     number: int
     record: Record
     is_cancelled: bool
 
-    @property
+    @cached_property
     def status(self) -> Status:
         status, is_alive = self.record.status, self.record.is_alive
         if status.is_active and self.is_cancelled:

@@ -56,6 +56,16 @@ def test_submit_refuses_at_once_what_cannot_run(job, options, message, monkeypat
     assert not Path(job["output"] + ".partial").exists()
 
 
+@pytest.mark.parametrize("start", [ds.run, ds.submit])
+def test_a_queue_that_refuses_a_job_is_quoted(job, start, tmp_path, monkeypatch):
+    (tmp_path / "sbatch").write_text("#!/bin/sh\necho invalid partition >&2; exit 1")
+    (tmp_path / "sbatch").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(ds.RunError, match=r"(?s)The queue refused.*invalid partition"):
+        start(job, cluster={"manager": "slurm", "host": "127.0.0.1", "worker": {"cores": 1, "memory": "4GB"}})
+    assert ds.status(job["output"]).state == "failed"
+
+
 def test_submit_refuses_at_once_to_replace_another_result(job):
     ds.run(job)
     with pytest.raises(ds.InputError, match="--overwrite"):

@@ -45,6 +45,13 @@ def test_a_large_result_notices_damage_after_it_was_opened(store, damage, monkey
         counts.chunk(10).sum().compute()
 
 
+def test_variables_keep_their_order(tmp_path):
+    result = xr.Dataset({"z": ("case", [1.0]), "a": 2, "m": ("empty", [])}, {"case": ["one"], "unused": [1, 2]})
+    results.write(result, {}, tmp_path / "out.zarr")
+    assert list(opened := ds.open_results(tmp_path / "out.zarr")) == ["z", "a", "m"]
+    assert opened.equals(result)
+
+
 class TestInAnObjectStore:
     @pytest.fixture
     def job(self, tmp_path, rng):
