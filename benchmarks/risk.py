@@ -130,7 +130,7 @@ def commands():
 
 
 def coverage():
-    """Of the default interval, in the settings of the paper's figures, and with risk aversion measured afresh each time."""
+    """Of the default interval, in the settings of the paper's figures, and with freshly measured risk aversion."""
     right = {"figure-2": [], "figure-3": ["assumed_risk_aversion=gamma(2, scale=1.5)"]}
     for name, settings in right.items():
         for forecasters, replications in [(100, 100_000), (100_000, 4000)]:

@@ -1,5 +1,7 @@
+import pickle
 from functools import partial
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,9 @@ from scipy import stats
 from scipy.optimize import minimize_scalar
 
 import distscore as ds
+from distscore.data import labelled
 from distscore.risk import CARA, CRRA, Quadratic, implied_belief, mean_belief, optimal_report
-from distscore.risk.estimators import tally
+from distscore.risk.estimators.tally import ArrayReports
 from tests.contract import JobContract, assert_same_bits
 
 QUESTIONS = ["q1", "q2", "q3", "q4", "q10"]
@@ -57,8 +60,8 @@ def with_reports(job, **keys):
 class TestDebiasJob(JobContract):
     @pytest.fixture
     def job(self, job, data, tmp_path, monkeypatch):
-        monkeypatch.setattr(tally, "_BOX", 100)
-        data.to_zarr(tmp_path / "reports.zarr", consolidated=False)
+        monkeypatch.setattr(labelled, "BLOCK_BYTES", 800)
+        data.chunk(person=20).to_zarr(tmp_path / "reports.zarr", consolidated=False)
         return with_reports(job, path=str(tmp_path / "reports.zarr"), known="truth") | {"stake": "pay", "fit": True}
 
 
@@ -173,6 +176,12 @@ def test_measured_values_in_a_list_or_a_table(job, command):
     assert "standard_error" in listed.stdout
     assert listed.stdout == command(*arguments, "--measured", "people.csv", "alpha").stdout
     assert listed.stdout == command("run", "job.toml", "--overwrite").stdout
+
+
+def test_a_huge_array_makes_few_and_small_tasks():
+    reports = ArrayReports(da.empty((10**9, 1000), chunks=(10**5, 20)), kept=[1])
+    assert 1000 < reports.units < 5000
+    assert len(pickle.dumps(reports)) < 1000
 
 
 def test_labels_stay_as_written(job):

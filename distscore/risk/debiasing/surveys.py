@@ -16,7 +16,7 @@ from distscore.data.table_sql import Database, database
 from distscore.data.tables import Table, is_table
 from distscore.engine.plan import Inputs
 from distscore.errors import InputError, listed, require_choice
-from distscore.risk.estimators.tally import BATCH, ArrayReports, Batch, Reports
+from distscore.risk.estimators.tally import BATCH, ArrayReports, Batch, Reports, positions_along
 from distscore.spec import TableSpec
 
 Units: TypeAlias = Literal["proportion", "percent"]
@@ -129,9 +129,8 @@ class _InStore(ArrayReports):
         self._units, self._along = units, {key: data.dims.index(dim) for key, dim in along.items()}
         self._axes = {key: [data.dims.index(dim) for dim in variable.dims] for key, variable in variables.items()}
         self._keyed = {*self._along.values(), *(axis for axes in self._axes.values() for axis in axes)}
-        boxes = {str([box[axis] for axis in self._keyed]): box for box in map(self.box, range(self.units))}
         found = None
-        for box in boxes.values():
+        for box in self.boxes_along(self._keyed):
             keys = self._keys(box, self.inputs(data, variables))
             found = _few(pd.concat([found, keys]).drop_duplicates(ignore_index=True))
         self.strata_table = found
@@ -141,8 +140,9 @@ class _InStore(ArrayReports):
         return {"reports": data.data} | {key: variable.data for key, variable in variables.items()}
 
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
-        box = self.box(unit)
-        return [("reports", box), *((key, tuple(box[axis] for axis in axes)) for key, axes in self._axes.items())]
+        for box in self.boxes(unit):
+            yield "reports", box
+            yield from ((key, tuple(box[axis] for axis in axes)) for key, axes in self._axes.items())
 
     def batches(self, unit: int, inputs: Inputs) -> Iterator[Batch]:
         for batch in super().batches(unit, inputs):
@@ -156,7 +156,7 @@ class _InStore(ArrayReports):
 
     def _keys(self, box: Box, inputs: Inputs) -> pd.DataFrame:
         """A row for each position in the box along the axes that any key has."""
-        keys = {key: np.ogrid[box][axis] for key, axis in self._along.items()}
+        keys = {key: positions_along(box, axis) for key, axis in self._along.items()}
         for key, axes in self._axes.items():
             values = np.asarray(inputs[key][tuple(box[axis] for axis in axes)]).transpose(np.argsort(axes))
             values = values.astype(str).astype(object) if values.dtype.kind == "S" else values

@@ -43,7 +43,7 @@ class Calibration:
         return np.asarray(guess + self._basis @ np.linalg.solve(normal, pull))
 
     def allowance(self, fitted: Array, wanted: Array) -> Array:
-        """How much bias a report at each point may hide, where many beliefs give the same report and no fit can help."""
+        """The bias that a report at each point may hide, where many beliefs give one report and no fit can help."""
         bias, allowance = abs(self.chances @ fitted - wanted), np.zeros(len(fitted))
         if self.model.rounding:  # across a step the bias runs evenly from nothing to twice its mean
             seen = np.flatnonzero(self._marginal > 1e-12)

@@ -1,17 +1,18 @@
 """The stages that sum functions of real reports, by stratum: a group's reports under one stake and wealth."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array, Box, Source, is_lazy, length, slices_up_to
-from distscore.engine.plan import Inputs, Known, Stage, State, added
+from distscore.arrays import Array, Box, Source, even_slice, is_lazy, parts_of, slices_up_to
+from distscore.data.stored import chunk_box
+from distscore.engine.plan import Inputs, Known, Stage, State, added, unit_seconds
 from distscore.errors import InputError
 from distscore.risk.checks import normalised, require_probabilities
 from distscore.risk.estimators.transforms import Estimator, Transform, size_class
@@ -20,6 +21,7 @@ from distscore.risk.forecaster.rules import Rule
 
 BATCH = 2**15
 _BOX = 2**19
+_SECONDS_PER_REPORT = 2e-8
 
 
 class Batch(NamedTuple):
@@ -42,6 +44,11 @@ class Reports(ABC):
     @abstractmethod
     def size(self) -> int: ...
 
+    @property
+    def at_once(self) -> int:
+        """How many are in memory together."""
+        return BATCH
+
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return ()
 
@@ -50,63 +57,73 @@ class Reports(ABC):
 
 
 class ArrayReports(Reports):
-    """The input "reports", in which each position along the `kept` axes is a stratum."""
+    """The input "reports", in which each position along the `kept` axes is a stratum. A unit is a run of boxes."""
 
     def __init__(self, array: Source, kept: Sequence[int] = (), outcome_axis: int | None = None) -> None:
         self.shape, self.kept, self.outcome_axis = array.shape, kept, outcome_axis
-        self._spans = _spans(array, outcome_axis)
+        self._tile = _tile(array, outcome_axis)
+        self._counts = [parts_of(size, side) for size, side in zip(self.shape, self._tile, strict=True)]
 
     @property
     def units(self) -> int:
-        return prod(map(len, self._spans))
+        boxes, each = prod(self._counts), max(prod(self._tile), _BOX) * _SECONDS_PER_REPORT
+        return parts_of(boxes, unit_seconds(boxes * each) / each)
 
     @property
     def size(self) -> int:
         return prod(self.shape)
 
-    def box(self, unit: int) -> Box:
-        positions = np.unravel_index(unit, [len(spans) for spans in self._spans])
-        return tuple(spans[position] for spans, position in zip(self._spans, positions, strict=True))
+    @property
+    def at_once(self) -> int:
+        return prod(self._tile)
+
+    def boxes(self, unit: int) -> Iterator[Box]:
+        run = even_slice(prod(self._counts), self.units, unit)
+        return (self._box(np.unravel_index(number, self._counts)) for number in range(run.start, run.stop))
+
+    def boxes_along(self, axes: Collection[int]) -> Iterator[Box]:
+        """Enough boxes to cover every position along these axes."""
+        return map(self._box, np.ndindex(*(count if axis in axes else 1 for axis, count in enumerate(self._counts))))
 
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
-        return [("reports", self.box(unit))]
+        return (("reports", box) for box in self.boxes(unit))
 
     def batches(self, unit: int, inputs: Inputs) -> Iterator[Batch]:
-        box = self.box(unit)
-        reports = np.asarray(inputs["reports"][box])
-        strata = np.broadcast_to(self.strata(box, inputs), reports.shape)
-        if self.outcome_axis is None:
-            reports, strata = reports.ravel(), strata.reshape(-1)
-        else:
-            reports = np.moveaxis(reports, self.outcome_axis, -1).reshape(-1, self.shape[self.outcome_axis])
-            strata = strata.take(0, self.outcome_axis).ravel()
-        for span in slices_up_to(slice(0, len(reports)), BATCH / prod(reports.shape[1:])):
-            yield Batch(reports[span].astype(np.float64, copy=False), strata[span])
+        for box in self.boxes(unit):
+            reports = np.asarray(inputs["reports"][box])
+            strata = np.broadcast_to(self.strata(box, inputs), reports.shape)
+            if self.outcome_axis is None:
+                reports, strata = reports.ravel(), strata.reshape(-1)
+            else:
+                reports = np.moveaxis(reports, self.outcome_axis, -1).reshape(-1, self.shape[self.outcome_axis])
+                strata = strata.take(0, self.outcome_axis).ravel()
+            for span in slices_up_to(slice(0, len(reports)), BATCH / prod(reports.shape[1:])):
+                yield Batch(reports[span].astype(np.float64, copy=False), strata[span])
 
     def strata(self, box: Box, inputs: Inputs) -> Array:
         """Broadcasts to the shape of the box."""
-        positions = np.ogrid[box] if self.kept else ()
-        return np.asarray(
-            sum(
-                positions[axis] * prod(self.shape[later] for later in self.kept[at + 1 :])
-                for at, axis in enumerate(self.kept)
-            )
-        )
+        numbers = np.array(0)
+        for axis in self.kept:
+            numbers = numbers * self.shape[axis] + positions_along(box, axis)
+        return numbers
+
+    def _box(self, index: Sequence[Any]) -> Box:
+        return chunk_box(tuple(map(int, index)), self._tile, self.shape)
 
 
-def _spans(array: Source, whole_axis: int | None) -> list[list[slice]]:
-    """Along each axis, the array's own blocks, cut further from the first axis on until a box is small enough."""
-    chunks = array.chunks if is_lazy(array) else [(size,) for size in array.shape]  # type: ignore[attr-defined]
-    chunks = [(sum(sizes),) if axis == whole_axis else sizes for axis, sizes in enumerate(chunks)]
-    spans, largest = [], prod(map(max, chunks))
-    for axis, sizes in enumerate(chunks):
-        longest = max(sizes) if axis == whole_axis else max(1, _BOX * max(sizes) // largest)
-        blocks = (
-            slice(int(stop - size), int(stop)) for size, stop in zip(sizes, np.cumsum(sizes), strict=True) if size
-        )
-        spans.append([span for block in blocks for span in slices_up_to(block, longest)])
-        largest = largest // max(sizes) * max(map(length, spans[-1]))
-    return spans
+def positions_along(box: Box, axis: int) -> Array:
+    return np.arange(box[axis].start, box[axis].stop).reshape(-1, *[1] * (len(box) - axis - 1))
+
+
+def _tile(array: Any, whole_axis: int | None) -> tuple[int, ...]:
+    """The shape of a box: that of a lazy array's blocks, or else as much of the last axes as is small enough."""
+    tile = list(array.chunksize if is_lazy(array) else array.shape)
+    for axis, size in enumerate(array.shape):
+        if axis == whole_axis:
+            tile[axis] = size
+        elif not is_lazy(array):
+            tile[axis] = min(size, max(1, _BOX * size // prod(tile)))
+    return tuple(tile)
 
 
 @dataclass(frozen=True)
@@ -128,11 +145,11 @@ class Tally(Stage):
 
     @property
     def seconds(self) -> float:
-        return self.reports.size * 2e-8
+        return self.reports.size * _SECONDS_PER_REPORT
 
     @property
     def memory(self) -> int:
-        return 24 * _BOX + 64 * 2**20
+        return 32 * self.reports.at_once + 128 * 2**20
 
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return self.reports.reads(unit)
