@@ -7,6 +7,7 @@ The input is made in FOLDER if it is not there, and is kept. With --prepare, tha
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
@@ -57,6 +58,14 @@ def make_table(path, millions):
               FROM range({cases * MEMBERS}) AS numbers(i)) TO '{path}'""")
 
 
+def evict(store):
+    """So that each contender starts from the disk."""
+    os.sync()
+    for path in filter(Path.is_file, [store, *store.rglob("*")]):
+        with open(path) as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("kind", choices=["store", "table", "csv"])
@@ -72,10 +81,12 @@ def main():
     if given.prepare:
         return
     by = "step" if given.kind == "store" else "lead"
+    evict(inputs[0])
     seconds, megabytes = measured("score", *inputs, "--by", by, "-o", given.folder / "result.zarr", "--overwrite")
     size = sum(path.stat().st_size for path in [inputs[0], *inputs[0].rglob("*")]) / 1e9
     print(f"{size:.1f} GB scored in {seconds:.1f} s, with a peak of {megabytes:.0f} MB")
     if given.kind == "store":
+        evict(inputs[0])
         start = time.perf_counter()
         subprocess.run([sys.executable, "-c", READ, inputs[0]], check=True)
         reading = time.perf_counter() - start

@@ -70,6 +70,7 @@ class Catalog:
 
     def identities(self, mapper: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]) -> dict[str, str]:
         pieces = list(dict.fromkeys(piece for entry in self._inputs.values() for piece in files.pieces(entry.stamps)))
+        pieces.reverse()  # so that the system still has the first files in its cache when the work begins
         digests = dict(zip(pieces, mapper(Piece.digest, pieces), strict=True))
         return {role: files.identity(entry.location, entry.stamps, digests) for role, entry in self._inputs.items()}
 

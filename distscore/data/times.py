@@ -109,7 +109,7 @@ def after(start: Array, start_units: str, lead: Array, lead_units: str, title: s
     if lead.dtype.kind != "m" or not is_date(start):
         raise InputError(
             f"{title} has {f'the units {lead_units!r}' if lead_units else 'no units'}, so it cannot be added to the "
-            "start times. Give it a `units` attribute, or use --lead-units (hours, days, weeks, months or years)."
+            "start times. Use --lead-units (hours, days, weeks, months or years), or an array's `units` attribute."
         )
     return times_of(np.asarray(start + (lead if start.dtype.kind == "M" else lead.astype("m8[s]").astype(object))))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 USUAL = {
     "member": (
         *("member", "number", "realization", "realisation", "ensemble", "ensemble_member", "member_id", "ens"),
-        *("sample", "sample_id", "draw", ".draw"),
+        *("sample", "sample_id", "draw", ".draw", "output_type_id"),
     ),
     "init": (
         *("init", "init_time", "init_date", "initialization_time", "initial_time", "start_date", "start_time", "sdate"),

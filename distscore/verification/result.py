@@ -47,6 +47,8 @@ def summarised(kinds: Sequence[Counted], inference: Inference, notes: Sequence[s
         parts.append(summary.dataset(coords))
     every = [*notes, *(note for part in parts for note in part.attrs["notes"].splitlines())]
     result: xr.Dataset = xr.merge(parts, join="outer", compat="override", combine_attrs="override")
+    # In a store, a slash in a column's name would start a group.
+    result = result.rename({name: str(name).replace("/", "_") for name in result.variables if "/" in str(name)})
     return result.assign_attrs(notes="\n".join(dict.fromkeys(every)))
 
 

@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from distscore.data.catalog import MissingChunks
 from distscore.data.filters import Filter
+from distscore.data.usual import USUAL
 from distscore.errors import InputError, listed, require_choice
 from distscore.gram.spec import KernelSpec
 from distscore.kernels.kernels import Energy, require_fixed_kernel
@@ -164,7 +165,8 @@ class ScoreSpec(Job):
     def grouping(self, *, has_regions: bool) -> tuple[dict[str, list[str]], list[str]]:
         """The regions, which are bands of latitude if nothing else says what they are; and the other groups."""
         regions = self.regions or (USUAL_REGIONS if "region" in self.by and not has_regions else {})
-        return regions, [name for name in dict.fromkeys(self.by) if name not in ("model", *["region"] * bool(regions))]
+        apart = {*USUAL["model"], *(one.model.lower() for one in self.forecasts if one.model)}
+        return regions, [name for name in self.by if name.lower() not in apart and not (regions and name == "region")]
 
     @property
     def inference(self) -> Inference:

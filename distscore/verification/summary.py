@@ -16,7 +16,7 @@ from distscore.verification import diagnostics, totals
 from distscore.verification.inference import Bootstrap, by_pattern
 from distscore.verification.rules import Brier, Rule, estimator_attrs
 from distscore.verification.scoring import Fate
-from distscore.verification.tally import Tally
+from distscore.verification.tally import Tally, require_free
 
 _REASONS = {
     Fate.NO_FORECAST: "without a forecast",
@@ -94,16 +94,11 @@ class Summary:
         """Weighted sums and weights as (group..., model, output, time), and each series' horizon."""
         sums = np.moveaxis(self.column(f"series.{name}", pooled=pooled)[..., rows, :], -4, -2)
         longest = self.column("series.most_horizon", pooled=pooled).max(axis=-1, initial=0)
-        return (
-            sums[..., 0],
-            sums[..., 1],
-            np.broadcast_to(self.inference.horizon or longest[..., None, None], sums.shape[:-2]),
-        )
+        horizons = np.broadcast_to(self.inference.horizon or longest[..., None, None], sums.shape[:-2])
+        return sums[..., 0], sums[..., 1], horizons
 
     def interval(self, numerators: Array, denominators: Array, weights: Array, horizons: Array) -> Array:
-        numerators, denominators, weights = (
-            one.reshape(horizons.size, -1) for one in (numerators, denominators, weights)
-        )
+        numerators, denominators, weights = np.reshape([numerators, denominators, weights], (3, horizons.size, -1))
         ends = np.full((2, horizons.size), np.nan)
         for rows, times, horizon in by_pattern(weights > 0, horizons.ravel()):
             chosen = np.ix_(rows, times)
@@ -207,6 +202,7 @@ class Summary:
         }
         labels |= {"model": np.array(self.tally.models, object)} if any(self.tally.models) else {}
         labels |= {"rank": np.arange(1, self.tally.bins + 1)} if self.tally.bins else {}
+        require_free(labels, self.variables)
         return xr.Dataset(self.variables, labels, {"notes": "\n".join(self.notes)})
 
     def _keep_weight(self, name: str, sums: Array, rule: Rule | None, pooled: bool) -> None:

@@ -53,6 +53,8 @@ class Tally:
     attrs: Mapping[str, str] = field(default_factory=dict)  # of every mean
 
     def __post_init__(self) -> None:
+        own = ["rival"] * (len(self.models) > 1) + ["rank"] * bool(self.bins)
+        require_free(self.labels, [*own, *(dim for rule in self.scoring.rules.values() for dim in rule.labels)])
         if self.values > MOST_VALUES:
             raise InputError(
                 f"The result would need {self.values:,} totals, and the limit is {MOST_VALUES:,}. Group by fewer "
@@ -139,6 +141,11 @@ class Tally:
         longest = np.zeros(len(keys))
         np.maximum.at(longest, np.searchsorted(keys, moments[moments >= 0]), horizons[moments >= 0].astype(float))
         return {"series": keys, "series.most_horizon": longest, **state}
+
+
+def require_free(groups: Collection[str], taken: Collection[str]) -> None:
+    if clashes := [name for name in groups if name in taken]:
+        raise InputError(f"The result has its own {clashes[0]!r}, so it cannot be grouped by another. Rename yours.")
 
 
 def region_labels(regions: Collection[str]) -> dict[str, Any]:

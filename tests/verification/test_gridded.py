@@ -55,7 +55,7 @@ def test_means_are_weighted_by_latitude_and_say_so(run, forecast, observed, veri
 
 
 def test_maps_seasons_and_regions(run, forecast, observed, scores):
-    assert_allclose(run(forecast, observed, by=["lat", "lon"]).crps, scores.mean(["init", "lead"]))
+    assert_allclose(run(forecast, observed, by=["lat", "lon", "latitude"]).crps, scores.mean(["init", "lead"]))
 
     regions = {"north": ["lat>=30"], "near Greenwich": ["lon>=-90", "lon<=0"], "nowhere": ["lat<0"]}
     result = run(forecast, observed, by=["season"], regions=regions)

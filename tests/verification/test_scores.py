@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import scoringrules
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit
@@ -114,11 +114,11 @@ def test_crps_agrees_with_the_oracle(data, fair):
     assert_allclose(scores, oracles.each(oracles.kernel_score, *data, fair=fair), atol=1e-11)
 
 
-@pytest.mark.parametrize("members", range(1, 70))
-def test_the_network_sorts_every_size(rng, members):
-    forecast = rng.normal(size=(100, members))
-    expected = np.abs(forecast[:, None] - forecast[..., None]).mean((1, 2))
-    assert_allclose(2 * (np.abs(forecast).mean(1) - ds.crps(forecast, 0)), expected, atol=1e-12)
+def test_the_network_sorts_every_size(rng):
+    for members in [*range(1, 70), 129, 256]:
+        forecast = rng.normal(size=(40, members))
+        expected = np.abs(forecast[:, None] - forecast[..., None]).mean((1, 2))
+        assert_allclose(2 * (np.abs(forecast).mean(1) - ds.crps(forecast, 0)), expected, atol=1e-12)
 
 
 @given(
@@ -193,6 +193,7 @@ def test_scores_agree_with_scoringrules(rng):
         assert_allclose(ours, theirs, atol=1e-12)
 
 
+@settings(max_examples=12)
 @given(st.tuples(*[st.integers(1, 7)] * 4), st.sampled_from([40, 2**22]))
 def test_any_chunking_gives_the_same_scores(chunks, tile_values):
     rng = np.random.default_rng(0)

@@ -68,6 +68,15 @@ def test_a_table_without_keys_reports_the_case_that_the_fair_score_loses(run):
     assert "leaves out 1 with a single member" in result.attrs["notes"]
 
 
+def test_tables_without_keys_are_matched_row_by_row(run):
+    forecast = pd.DataFrame({"m1": [1, 4], "m2": [2, 4], "m3": [6, 4]})
+    assert_allclose(run(forecast, pd.DataFrame({"y": [4, 5]}), per_case=True).crps_per_case, [11 / 9, 1])
+    with pytest.raises(ds.InputError, match="has 3 rows, and the forecast 2"):
+        run(forecast, pd.DataFrame({"y": [4, 5, 9]}))
+    with pytest.raises(ds.InputError, match="Which columns"):
+        run(pd.DataFrame({"q10": [1], "q90": [6], "obs": [4]}))
+
+
 def test_draws_in_rows(run, stored):
     draws = stored(pd.DataFrame({"lp__": [-3, -4], "a": [0, 3], "b": [0, 4]}), "draws.csv", draws=True)
     for observed in (pd.DataFrame({"b": [0], "a": [3]}), pd.DataFrame({"name": ["b", "a"], "value": [0, 3]})):
@@ -155,6 +164,8 @@ def test_a_hub(run, stored, tmp_path):
     hub = {"path": str(tmp_path / "hub")}
     assert_allclose(run(hub, scores=["energy"]).energy_score.sel(model="team-a"), 2.25)
     assert_allclose(run(hub, where=["model_id=team-b", "horizon=1"]).crps, [4])
+    one_file = {"path": str(tmp_path / "hub/model-output/team-b/1.csv")}
+    assert_allclose(run(one_file, {"path": str(tmp_path / "hub/target-data/time-series.csv")}).crps, (0.75 + 4) / 2)
 
 
 def test_many_files_and_text_that_looks_like_sql(run, stored, long, scores, tmp_path):
@@ -180,6 +191,13 @@ def test_many_files_and_text_that_looks_like_sql(run, stored, long, scores, tmp_
 def test_bad_tables_are_explained(run, long, change, message):
     with pytest.raises(ds.InputError, match=message):
         run(change(long))
+
+
+def test_column_names_that_a_result_cannot_hold(run, long):
+    assert run(long.rename(columns={"site": "a/b"}), by=["a/b", "A/B"]).a_b.values.tolist() == ["01", "1", "NA"]
+    for name in ("rank", "members"):
+        with pytest.raises(ds.InputError, match=f"its own '{name}'"):
+            run(long.rename(columns={"site": name}), by=[name], scores=["rank-histogram"])
 
 
 def test_a_cluster_gives_the_same_result(run, stored, long, client, tmp_path):

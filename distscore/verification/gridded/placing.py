@@ -77,7 +77,7 @@ def grouped(selection: Selection, by: Sequence[str], features: Sequence[str]) ->
         if name is None and given not in PERIODS:
             raise unknown("dimension to group by:", given, [*space.described.array.coords, *PERIODS, "region"])
         values, own = _periods(selection, given) if name is None else _distinct(space, name)
-        if not varies_along(space, own, features):
+        if not varies_along(space, own, features) and (name or given) not in labels:
             name = name or given
             attrs = space.described.array[name].attrs if name in space.described.array.coords else {}
             labels[name] = (name, values, {key: attrs[key] for key in ("units", "long_name") if key in attrs})

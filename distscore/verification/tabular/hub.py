@@ -4,12 +4,10 @@ import glob
 import json
 from typing import Any, NamedTuple
 
-from distscore.data.tables import Table, folded, is_table
+from distscore.data.tables import is_table
 from distscore.errors import InputError
 from distscore.places import file_system
-from distscore.verification.tabular.layouts import Columns, Source
 
-_OUTPUT_COLUMNS = ("output_type", "output_type_id", "value", "model_id")
 _TARGETS = ("time-series", "oracle-output")
 
 
@@ -67,10 +65,3 @@ class Hub(NamedTuple):
 
 def model_of(file: str) -> str:
     return file.split("/")[-2]
-
-
-def hub_source(table: Table, ignored: list[str]) -> Source:
-    """Only the samples. Their `output_type_id` ties one sample's rows together."""
-    keys = tuple(name for name in table.columns if folded(name) not in (*_OUTPUT_COLUMNS, *map(folded, ignored)))
-    columns = Columns(keys, (table.column("value"),), (table.column("output_type_id"),), is_long=True)
-    return Source(table, columns, model_of(table.location), (table.column("output_type"), "sample"))

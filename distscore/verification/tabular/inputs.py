@@ -18,14 +18,12 @@ from distscore.data.usual import usual
 from distscore.errors import InputError
 from distscore.verification.spec import ForecastSpec, InputSpec, ScoreSpec
 from distscore.verification.tabular.clock import Clock
-from distscore.verification.tabular.hub import Hub, hub_source, model_of
-from distscore.verification.tabular.layouts import Key, Source, columns_of, keys_of
+from distscore.verification.tabular.hub import Hub, model_of
+from distscore.verification.tabular.layouts import ROW, Key, Source, columns_of, keys_of
 from distscore.verification.tabular.loading import Forecasts
 from distscore.verification.tabular.observations import Observations
 
 log = logging.getLogger(__name__)
-
-_ROW = Key("row", "number")  # of a wide table that has no other key
 
 
 @dataclass(frozen=True)
@@ -63,10 +61,9 @@ class Files:
         job, spec = self.job, self.spec
         where = [] if self.is_hub else [*job.where, *(spec.where or ())]
         table = open_table(place, where=where, **spec.model_dump(include={"sheet", "header", "decimal", "dates"}))
-        if self.is_hub:
-            return hub_source(table, spec.ignore or [])
         weights = None if job.weights == "none" else job.weights
-        return Source(table, columns_of(table, spec, weights, has_observed=job.observed is None), job.name_of(spec))
+        columns = columns_of(table, spec, weights, has_observed=job.observed is None and not self.is_hub)
+        return Source(table, columns, model_of(place) if self.is_hub else job.name_of(spec))
 
     @property
     def _all_filters(self) -> list[Filter]:
@@ -105,7 +102,7 @@ class Tables:
             log.info("%s: %s", one.spec.path, "; ".join(filter(None, map(str, (source.columns, clock)))))
         if observations:
             log.info("%s", observations)
-        return cls(files, firsts, tuple(keys or [_ROW]), clock, observations)
+        return cls(files, firsts, tuple(keys or [ROW]), clock, observations)
 
     def loaded(self, db: Database) -> tuple[Forecasts, tuple[str, ...]]:
         """The forecasts with their observations, and the names of the models."""

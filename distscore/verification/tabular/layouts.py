@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from distscore.data.tables import Kind, Table, folded
@@ -12,6 +12,8 @@ from distscore.errors import InputError, listed
 from distscore.verification.spec import ForecastSpec, as_list
 
 QUANTITY = "quantity"  # the key that the columns of draws become
+
+_QUANTILE = re.compile(r"(q|p|quantile|percentile)[_.]?\d")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Columns:
     observed: str | None = None
     weights: str | None = None
     member_weights: str | None = None
+    kind: str | None = None  # a hub's output type
     is_long: bool = False
     are_draws: bool = False
 
@@ -44,7 +47,6 @@ class Source(NamedTuple):
     table: Table
     columns: Columns
     model: str  # unless a column names it
-    only: tuple[str, str] | None = None  # a column, and the text that it has in the rows to read
 
 
 class Key(NamedTuple):
@@ -55,20 +57,16 @@ class Key(NamedTuple):
         return {"number": table.number, "time": table.time, "text": table.text}[self.kind](name or self.name)
 
 
+ROW = Key("row", "number")  # of a wide table that has no other key
+
+
 def columns_of(table: Table, spec: ForecastSpec, weights: str | None, *, has_observed: bool) -> Columns:
     """`has_observed` is whether the table is to hold the observations too."""
     if spec.variable or spec.member_dim:
-        raise InputError(
-            f"{table.location} is a table. Name its columns with --members, or --value and --member-column."
-        )
-    free = (
-        [name for name in table.columns if name not in table.matching(spec.ignore or ())]
-        if spec.ignore
-        else table.columns
-    )
-    observed = _named(
-        table, spec.observed if has_observed or table.has(spec.observed or "") else None, "observed", free
-    )
+        raise InputError(f"{table.location} is a table. Use --members, or --value and --member-column.")
+    ignored = table.matching(spec.ignore or ())
+    free = [name for name in table.columns if name not in ignored]
+    observed = _named(table, spec.observed, "observed", free) if has_observed else usual("observed", free)
     if has_observed and observed is None and not spec.draws:
         raise InputError(
             f"There is no observation. Give its table, or name its column with --observed. {table.location} has: "
@@ -76,25 +74,26 @@ def columns_of(table: Table, spec: ForecastSpec, weights: str | None, *, has_obs
         )
     model, member_weights = _named(table, spec.model, "model", free), _named(table, spec.member_weights)
     weights = table.column(weights) if weights and (has_observed or table.has(weights)) else None
-    free = [name for name in free if name not in (observed, model, weights, member_weights)]
-    shared = {
-        "model": model,
-        "observed": observed if has_observed else None,
-        "weights": weights,
-        "member_weights": member_weights,
-    }
+    layout = _layout(table, spec, [name for name in free if name not in (observed, model, weights, member_weights)])
+    observed = observed if has_observed else None
+    return replace(layout, model=model, observed=observed, weights=weights, member_weights=member_weights)
+
+
+def _layout(table: Table, spec: ForecastSpec, free: Sequence[str]) -> Columns:
     if spec.draws:
-        values = table.matching(as_list(spec.members)) or free
-        return Columns((QUANTITY,), tuple(values), are_draws=True, **shared)  # type: ignore[arg-type]
+        return Columns((QUANTITY,), tuple(table.matching(as_list(spec.members)) or free), are_draws=True)
     if spec.members and (spec.value or spec.member_column):
         raise InputError("--members is for a wide table, and --value and --member-column for a long one. Use one way.")
     value = None if spec.members else _named(table, spec.value, "value", free)
     members = [*map(table.column, as_list(spec.member_column))] or _usual_members(free)
     if value and (spec.value or members or not _family(table, free)):
         keys = tuple(name for name in free if name not in (value, *members))
-        return Columns(keys, (value,), tuple(members), is_long=True, **shared)  # type: ignore[arg-type]
+        if table.has("output_type") and list(map(folded, members)) == ["output_type_id"]:
+            only = table.column("output_type")  # a hub's other rows are quantiles and the like
+            return Columns(tuple(name for name in keys if name != only), (value,), (*members,), is_long=True, kind=only)
+        return Columns(keys, (value,), tuple(members), is_long=True)
     values = _wide_members(table, spec, free)
-    return Columns(tuple(name for name in free if name not in values), tuple(values), **shared)  # type: ignore[arg-type]
+    return Columns(tuple(name for name in free if name not in values), tuple(values))
 
 
 def keys_of(sources: Sequence[Source], others: Sequence[Table], numeric: Sequence[str]) -> list[Key]:
@@ -150,7 +149,7 @@ def _family(table: Table, names: Sequence[str]) -> list[str]:
 def _wide_members(table: Table, spec: ForecastSpec, free: Sequence[str]) -> list[str]:
     """A pattern such as m* may also catch `month` or `mean`, which must not pass for members."""
     if not spec.members:
-        if members := _family(table, free):
+        if (members := _family(table, free)) and not _QUANTILE.match(folded(members[0])):
             return members
         raise InputError(
             f"Which columns of {table.location} hold the forecast? Use --members 'm*' for a wide table, --value and "

@@ -66,10 +66,7 @@ class Forecasts:
         return self.db.sql(query).to_arrow_table().rename_columns(list(names))
 
     def count(self, names: Sequence[str]) -> int:
-        [(count,)] = self.db.sql(
-            f"SELECT count(*) FROM (SELECT DISTINCT {', '.join(['1', *self.sql(names)])} FROM forecasts)"
-        ).fetchall()
-        return int(count)
+        return self._rows(f"(SELECT DISTINCT {', '.join(['1', *self.sql(names)])} FROM forecasts)")
 
     def add(self, source: Source) -> None:
         table, columns = source.table, source.columns
@@ -80,7 +77,7 @@ class Forecasts:
         self.unused -= set(cells)
         cells.setdefault("member_weight", "1")
         self.widths.add(int(cells["width"]))
-        condition = f"{table.text(source.only[0])} = {literal(source.only[1])}" if source.only else "true"
+        condition = f"{table.text(columns.kind)} = 'sample'" if columns.kind else "true"
         selected = ", ".join(f"{cell} AS {name}" for name, cell in cells.items())
         self.db.execute(f"INSERT INTO forecasts BY NAME SELECT {selected} FROM {table.rows(self.db)} WHERE {condition}")
 
@@ -94,15 +91,10 @@ class Forecasts:
 
     def models(self) -> tuple[str, ...]:
         """Their names, in order. Rows that hold only an observation go first."""
-        is_bare = " OR ".join(
-            [
-                f"lower(coalesce(model, 'na')) IN ({_MISSING}) AND model IS DISTINCT FROM ''",
-                *(f"{name} IS NULL" for name in self.members),
-            ]
-        )
-        [(bare,)] = self.db.execute(
-            f"DELETE FROM forecasts WHERE coalesce({', '.join(self.values)}) IS NULL AND ({is_bare})"
-        ).fetchall()
+        is_unnamed = f"model IS NULL OR (model <> '' AND lower(model) IN ({_MISSING}))"
+        is_bare = " OR ".join([is_unnamed, *(f"{name} IS NULL" for name in self.members)])
+        is_empty = f"coalesce({', '.join(self.values)}) IS NULL"
+        [(bare,)] = self.db.execute(f"DELETE FROM forecasts WHERE {is_empty} AND ({is_bare})").fetchall()
         self.notes += [f"{bare:,} rows hold no forecast, and are passed over."] * bool(bare)
         names = [name for (name,) in self.db.sql("SELECT DISTINCT model FROM forecasts ORDER BY 1").fetchall()]
         if None in names:
@@ -126,14 +118,11 @@ class Forecasts:
     def _draws(self, source: Source) -> dict[str, str]:
         names, values = (", ".join(map(cell, source.columns.values)) for cell in (literal, source.table.number))
         number = f"row_number() OVER () + {self._rows()}"
-        return dict.fromkeys(self.members, number) | {
-            "k0": f"unnest([{names}])",
-            "v0": f"unnest([{values}])",
-            "width": "1",
-        }
+        cells = {"k0": f"unnest([{names}])", "v0": f"unnest([{values}])", "width": "1"}
+        return dict.fromkeys(self.members, number) | cells
 
-    def _rows(self) -> int:
-        return int(self.db.sql("SELECT count(*) FROM forecasts").fetchall()[0][0])
+    def _rows(self, of: str = "forecasts") -> int:
+        return int(self.db.sql(f"SELECT count(*) FROM {of}").fetchall()[0][0])
 
 
 def _identity(source: Source, name: str) -> str:

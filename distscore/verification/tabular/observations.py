@@ -13,7 +13,7 @@ from distscore.data.usual import usual
 from distscore.errors import InputError, listed
 from distscore.verification.periods import matching_notes
 from distscore.verification.tabular.clock import Clock
-from distscore.verification.tabular.layouts import Key
+from distscore.verification.tabular.layouts import ROW, Key
 from distscore.verification.tabular.loading import Forecasts, as_labels, spelled
 
 _REVISION = "as_of"  # of a hub's data, of which the latest counts
@@ -61,7 +61,8 @@ class Observations:
         """By the columns that the two share, and by the valid time unless the observations have leads too."""
         by_time = bool(self.time and clock.valid_columns) and not self.table.has(clock.roles.get("lead", "\0"))
         timing = list(clock.roles.values()) if by_time else []
-        shared = [key for key in forecasts.keys if are_draws or (self.table.has(key.name) and key.name not in timing)]
+        shared = [key for key in forecasts.keys if self.table.has(key.name) or are_draws or key == ROW]
+        shared = [key for key in shared if key.name not in timing]
         names = [key.name for key in shared]
         self._require_no_stray(forecasts, [*names, *(timing or clock.roles.values() if self.time else ())], by)
         self._load(forecasts, shared, by_time, are_draws)
@@ -92,6 +93,11 @@ class Observations:
         table, names = self.table, [key.name for key in shared]
         if are_draws and self.quantity is None:
             keys = {"k0": f"unnest([{', '.join(map(literal, self.values))}])"}
+        elif shared == [ROW] and not table.has(ROW.name):
+            keys = {"k0": "row_number() OVER ()"}
+            [(rows,)] = forecasts.db.sql(f"SELECT count(*) FROM {table.rows(forecasts.db)}").fetchall()
+            if rows != forecasts.count(names):
+                raise InputError(f"{table.location} has {rows:,} rows, and the forecast {forecasts.count(names):,}.")
         else:
             keys = dict(zip(forecasts.sql(names), (key.cell(table, self.quantity) for key in shared), strict=True))
         if by_time and self.time:
