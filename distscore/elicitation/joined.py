@@ -45,6 +45,10 @@ class _Prefixed(Stage):
     def memory(self) -> int:
         return self.stage.memory
 
+    @property
+    def is_fallback(self) -> bool:
+        return self.stage.is_fallback
+
     def wanted(self, known: Known) -> bool:
         return self.stage.wanted(_own(self.prefix, known))
 

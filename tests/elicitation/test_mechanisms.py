@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 import distscore as ds
 from distscore.elicitation import escrow, settle_market, settle_wagers, worst_case_loss
+from distscore.elicitation.joined import _Prefixed
+from distscore.engine.plan import Stage
 from tests import oracles
 
 UNIT = ds.Gaussian(1.0)
@@ -79,6 +81,11 @@ def test_payoffs_telescope_and_split_into_payout_and_escrow(given, outcome, kern
     assert settled.maker_loss <= settled.worst_case_loss
     rise = oracles.mean_gram(kernel, given[0], given[0]) - oracles.mean_gram(kernel, opening, opening)
     assert [settled.escrow[0], escrow(given[0], opening, **rules)] == pytest.approx([7 * rise / 2] * 2, abs=1e-11)
+
+
+def test_joined_plans_keep_every_part_of_their_stages():
+    public = {name for name in vars(Stage) if not name.startswith("_")}
+    assert public <= set(vars(_Prefixed))
 
 
 def test_the_worst_case_is_reached(rng):
