@@ -77,11 +77,14 @@ class _Median(Stage):
 
 
 def _ladder(median: float, distances: Array) -> Array:
-    """From the distance between close neighbours, or from a quarter of the median if that is less, to four medians."""
+    """From a quarter of the median, or from the distance between close rows if that is far less, to four medians.
+
+    A rung that is only a little lower would add no power, and with three features would rule out a sketch.
+    """
     median, positive = min(max(median, 4 * SMALLEST), LARGEST / 4), distances[distances > 0]
     rank = int(len(positive) * _SHARE_OF_PAIRS_BELOW_THE_LADDER)
     close = np.partition(positive, rank)[rank] if len(positive) else median
-    lower = np.geomspace(np.clip(close, SMALLEST, median / 4), median, MEDIAN_RUNG + 1)
+    lower = np.geomspace(max(close, SMALLEST) if close < median / 8 else median / 4, median, MEDIAN_RUNG + 1)
     return np.concatenate([lower, median * 2.0 ** np.arange(1, LADDER_RUNGS - MEDIAN_RUNG)])
 
 

@@ -20,7 +20,7 @@ from distscore.gram.arguments import Side, matched
 from distscore.gram.median import median_needed_by, settled
 from distscore.gram.pairs import merged_by_set
 from distscore.gram.samples import Block, Panels, Samples, survey_of
-from distscore.gram.summation import Summation, Summing
+from distscore.gram.summation import Summation, Summing, finite
 from distscore.gram.sums import Sums, crossing_of, side_sums
 from distscore.kernels.kernels import Kernel
 
@@ -76,7 +76,7 @@ def _finish(
         )
         for term, samples in zip("xy", summation.sides, strict=True)
     )
-    between = found["between"]["sums"] if "between" in found else summation.crossed(0, known)
+    between = finite(found["between"]["sums"]) if "between" in found else summation.crossed(0, known)
     variances = (found[term]["variances"] if term in found else np.zeros(1) for term in Variances._fields)
     return estimate(Sums(x, y, between), Variances(*variances))
 
@@ -140,6 +140,7 @@ class SampledPairs(Stage):
         partners = (read for span in self._partners(unit) for read in self.y.reads(span))
         return [*self.x.reads(self._panels[unit]), *partners]
 
+    @np.errstate(over="ignore", invalid="ignore")  # the finished sums are checked
     def run(self, unit: int, inputs: Inputs, known: Known) -> State:
         kernel, span, partners = settled(self.kernel, known), self._panels[unit], self._partners(unit)
         own, generator = _Sets.read(self.x, inputs, span), self._generator(unit, 0)

@@ -78,6 +78,7 @@ def test_pairs_take_any_kernel(rng):
     [
         ({"kernel": ds.Energy(), "estimator": "features"}, "no random features"),
         ({"estimator": "blocks"}, "Unknown approximation"),
+        ({"kernel": ds.Polynomial(1000, 100.0)}, "overflow"),
         ({"frequencies": 1}, "frequencies must be"),
         ({"estimator": "pairs", "pairs_per_row": 0}, "pairs_per_row must be"),
     ],

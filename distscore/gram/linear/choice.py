@@ -18,7 +18,7 @@ from distscore.gram.survey import Survey
 
 CHOICE = "choose a method"
 MOST_STRAYS = 2**20
-MOST_SKETCH_BYTES = 128 * 2**20
+MOST_SKETCH_BYTES = 192 * 2**20
 
 _FEW_UNITS, _FEWEST_UNIT_ROWS = 16, 2**15
 _BLOCKS_IN_A_UNIT_OF_MANY_GROUPS = 4
