@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from distscore.data import times
+from distscore.data.stored import unnamed_dims
 from distscore.data.times import Times
 from distscore.data.usual import USUAL, is_plain_time, usual
 from distscore.errors import InputError, listed, require_choice
@@ -130,6 +131,8 @@ def _member_dims(title: str, array: xr.DataArray) -> list[str]:
         return ["chain", "draw"]
     if name := _recognised("member", array, dims):
         return [name]
+    if dims and tuple(dims) == unnamed_dims(len(dims)):
+        return dims[-1:]
     raise InputError(
         f"{title} has no dimension of members among {listed(map(repr, dims)) or 'its dimensions'}. The usual names are "
         f"{listed(USUAL['member'], 3)}; name another with member_dim (--member-dim)."

@@ -52,7 +52,7 @@ class Cases:
         if self.forecast.chunks is None:
             return Grid.over(self.case_shape, wanted)
         stored = Grid(self._stored_chunks()[: len(self.case_shape)])
-        return stored.resized(wanted, min(16 * most_cases, MOST_TILE_VALUES / values))
+        return stored.resized(wanted, min(16 * most_cases, self._most_values / values))
 
     def slabs(self) -> Grid:
         """The same for the features. A slab is thinner where a stored chunk holds many cases."""
@@ -61,7 +61,7 @@ class Cases:
         chunks, first = self._stored_chunks(), len(self.case_shape)
         stored, together = Grid(chunks[first : first + len(self.feature_shape)]), Grid(chunks[:first]).largest_block
         wanted = max(TILE_VALUES / self.members / together, self.members)  # thinner ones are smaller than their sums
-        return stored.resized(min(wanted, MOST_TILE_VALUES / self.members), MOST_TILE_VALUES / self.members)
+        return stored.resized(min(wanted, self._most_values / self.members), self._most_values / self.members)
 
     def reads(self, tile: Box, slab: Box | None = None) -> Iterator[tuple[str, Box]]:
         box = self.box(tile, slab)
@@ -80,6 +80,12 @@ class Cases:
     @property
     def _views(self) -> tuple[View | None, ...]:
         return self.forecast, self.observed, self.weights, self.feature_weights
+
+    @property
+    def _most_values(self) -> float:
+        """A tile may be as large as a chunk, with its sums, since that must be in memory anyway."""
+        chunk = Grid(self._stored_chunks()).largest_block
+        return max(MOST_TILE_VALUES, chunk * (1 + _VALUES_OF_A_CASES_SUMS / self.members) + self.members**2)
 
     def _stored_chunks(self) -> list[list[int]]:
         return self.forecast.space_chunks((*self.case_shape, *self.feature_shape, *self.member_shape))

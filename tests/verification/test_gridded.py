@@ -252,6 +252,14 @@ def test_the_command_says_what_it_recognised_and_takes_flags(command, stored, fo
     assert tomllib.loads((here / "job.toml").read_text())["forecast"]["lead_units"] == "days"
 
 
+def test_arrays_without_labels_and_arrays_within_a_store(run, stored, tmp_path):
+    np.save(tmp_path / "x.npy", [[1, 2, 6], [4, 4, 4]])
+    np.save(tmp_path / "y.npy", [4, 4])
+    assert_allclose(run(*({"path": str(tmp_path / name)} for name in ("x.npy", "y.npy"))).crps, 11 / 18)
+    path = stored(xr.Dataset({"x": (("case", "member"), [[1, 2, 6]]), "y": ("case", [4])}), "both.zarr")["path"]
+    assert_allclose(run({"path": f"{path}/x"}, {"path": f"{path}/y"}).crps, 11 / 9)
+
+
 def test_a_huge_store_has_a_modest_plan(tmp_path):
     dims = ("time", "member", "lat", "lon")
     forecast = xr.DataArray(da.zeros((3000, 50, 721, 1440), dtype="f4", chunks=(1, 50, 721, 1440)), dims=dims)
@@ -260,3 +268,4 @@ def test_a_huge_store_has_a_modest_plan(tmp_path):
     [stage] = prepare(load({"kind": "score", "forecast": keys})).plan.stages
     assert 96 <= stage.units <= 5000
     assert stage.memory < 1e9
+    assert all(box[2:] == (slice(0, 721), slice(0, 1440)) for name, box in stage.reads(0) if name == "forecast x")

@@ -183,6 +183,8 @@ def test_many_files_and_text_that_looks_like_sql(run, stored, long, scores, tmp_
         (lambda table: table.assign(observed=table.observed + table.member), "different observations"),
         (lambda table: table.assign(id=range(len(table))), "'id' tells its members apart"),
         (lambda table: table.rename(columns={"member": "run"}), "'run' tells its members apart"),
+        (lambda table: table.assign(model=np.where(table.member, "a", "A")), "only in spelling"),
+        (lambda table: table.assign(observed=np.inf), "infinite"),
         (lambda table: table.drop(columns="observed"), "no observation"),
         (lambda table: table.assign(observed=np.nan), "108 without an observation"),
         (lambda table: table.rename(columns={"value": "x"}), "Which columns"),

@@ -16,7 +16,7 @@ from distscore.data.gaps import Gaps
 from distscore.data.labelled import chosen, data_variables
 from distscore.data.roles import Described
 from distscore.data.stored import Store
-from distscore.errors import InputError, unknown
+from distscore.errors import InputError, listed, unknown
 from distscore.verification.spec import ForecastSpec, InputSpec, as_list
 
 _KEYS_OF_TABLES = ("value", "members", "member_column", "draws", "ignore", "sheet", "header", "decimal", "dates")
@@ -44,21 +44,21 @@ class Stores:
     role: str
     catalog: Catalog
     _groups: dict[str, list[Store]] = field(default_factory=dict)
+    _named: str | None = None  # by the path itself, which may end in an array of a larger store
 
     def __post_init__(self) -> None:
         if stray := [key for key in _KEYS_OF_TABLES if getattr(self.spec, key, None) not in (None, False)]:
             raise InputError(f"{self.spec.path} is not a table, so {stray[0]} does not apply to it.")
 
     def has(self, variable: str) -> bool:
-        return any(variable.rpartition("/")[2] in store.variables for store in self._stores(variable))
+        is_there = any(variable.rpartition("/")[2] in store.variables for store in self._stores(variable))
+        return is_there and not self._named
 
     def only_variable(self, besides: Sequence[str | None]) -> str:
-        store, name = open_store(mosaic.locations(self.spec.path)[0])
-        self._groups.setdefault("", [store, *map(_store, mosaic.locations(self.spec.path)[1:])])
-        names = {chosen(other, name, tuple(besides)) for other in self._groups[""]}
+        names = {chosen(store, self._named, tuple(besides)) for store in self._stores("")}
         if len(names) > 1:
             raise InputError(
-                f"{self.spec.path} holds several variables: {', '.join(sorted(names))}. Name one with --variable."
+                f"{self.spec.path} holds several variables: {listed(sorted(names))}. Name one with --variable."
             )
         return names.pop()
 
@@ -88,7 +88,10 @@ class Stores:
     def _stores(self, variable: str) -> list[Store]:
         group = variable.rpartition("/")[0]
         if group not in self._groups:
-            self._groups[group] = [_store(location, variable) for location in mosaic.locations(self.spec.path)]
+            opened = [
+                open_store(location, variable if group else None) for location in mosaic.locations(self.spec.path)
+            ]
+            self._groups[group], self._named = [store for store, _ in opened], None if group else opened[0][1]
         return self._groups[group]
 
     def _array(self, role: str, variable: str) -> tuple[xr.DataArray, Any, Gaps | None]:
@@ -110,7 +113,3 @@ class Stores:
             array, gaps = self.catalog.array_with_gaps(role, store, name)
         chunks = store.variables[name].chunks
         return array, chunks and normalize_chunks(chunks, array.shape), gaps
-
-
-def _store(location: str, variable: str | None = None) -> Store:
-    return open_store(location, variable)[0]

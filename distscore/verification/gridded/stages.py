@@ -54,11 +54,8 @@ class _OverTiles(Stage):
         features = max(prod(map(length, slab)) for slab in self._slabs)
         distances = len(self.models) * (largest.members + 32) ** 2 * 3 if len(self._slabs) > 1 else 0
         copies = 3 if self.scoring.transform or self.needs else 1.5
-        return int(
-            8
-            * cases
-            * (copies * largest.members * features + distances + 4 * len(self.models) * (self.scoring.row_count + 4))
-        )
+        scores = 4 * len(self.models) * (self.scoring.row_count + 4)
+        return int(8 * cases * (copies * largest.members * features + distances + scores))
 
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return [read for tile in self._tiles_of(unit) for cases in self.models for read in cases.reads(tile)]

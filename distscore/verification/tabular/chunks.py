@@ -165,7 +165,9 @@ class Chunk:
         values, agreed = self._reals(name), np.full(places.max() + 1, np.nan)
         given = ~np.isnan(values) if self.rows[name].null_count else slice(None)
         agreed[places[given]] = values[given]
-        if (differs := np.abs(values - agreed[places]) > 1e-6 * np.abs(values)).any():
+        with np.errstate(invalid="ignore"):  # the rules refuse an infinite value
+            differs = np.abs(values - agreed[places]) > 1e-6 * np.abs(values)
+        if differs.any():
             row = int(differs.argmax())
             raise InputError(
                 f"The rows for {self._spelled(row)} hold different {noun}: {values[row]:g} and "

@@ -99,6 +99,9 @@ class Forecasts:
         names = [name for (name,) in self.db.sql("SELECT DISTINCT model FROM forecasts ORDER BY 1").fetchall()]
         if None in names:
             raise InputError("Some forecasts have no model's name. Fill the column in, or filter those rows out.")
+        spellings = [folded(name).rstrip(".") for name in names]
+        if alike := [repr(name) for name, own in zip(names, spellings, strict=True) if spellings.count(own) > 1]:
+            raise InputError(f"The models {listed(alike)} differ only in spelling. Give each model one name.")
         if not names:
             raise InputError("No row holds a forecast. Check the filters; a hub must have the output type `sample`.")
         return tuple(names)
