@@ -1,7 +1,7 @@
 """The few kinds of chart from which every plot is made. Figures are built without pyplot, so they need no display."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator
-from math import ceil
+from math import ceil, prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,26 +37,30 @@ def labels(data: xr.Dataset | xr.DataArray, dim: Hashable) -> list[str]:
     return [text(label) for label in (spelled(values) if values.dtype.kind == "m" else data[dim].to_index())]
 
 
-def chart(title: str, data: xr.Dataset, own: Collection[Hashable], draw: Draw, height: float = 3.2) -> Figure:
-    """`draw` shows the dimensions `own`. One more gets a panel for each label, and the title says what is left out."""
-    spare = [dim for dim in data.dims if dim not in own]
-    across = next((dim for dim in spare if 1 < data.sizes[dim] <= _MOST_PANELS), None)
-    fixed = [dim for dim in spare if dim != across]
+def chart(
+    title: str, data: xr.Dataset, own: Collection[Hashable], draw: Draw, height: float = 3.2, most_columns: int = 3
+) -> Figure:
+    """`draw` shows the dimensions `own`. Others get a panel for each label, and the title says which do not fit."""
+    across: list[Hashable] = []
+    for dim in dict.fromkeys(dim for variable in data.data_vars.values() for dim in variable.dims):
+        if dim not in own and data.sizes[dim] > 1 and prod(data.sizes[one] for one in (*across, dim)) <= _MOST_PANELS:
+            across.append(dim)
+    fixed = [dim for dim in data.dims if dim not in (*own, *across)]
     if shown := [f"{text(dim)} = {labels(data, dim)[0]}" for dim in fixed if data.sizes[dim] > 1]:
         title += f"\nonly at {', '.join(shown)}"
     data = data.isel(dict.fromkeys(fixed, 0)).load()
-    names = [""] if across is None else [f"{text(across)} = {label}" for label in labels(data, across)]
-    columns = 2 if len(names) == 4 else min(len(names), 3)
-    rows = ceil(len(names) / columns)
+    panels = [dict(zip(across, at, strict=True)) for at in np.ndindex(*(data.sizes[dim] for dim in across))]
+    columns = 2 if len(panels) == 4 else min(len(panels), most_columns)
+    rows = ceil(len(panels) / columns)
     figure = Figure((6.4 if columns == 1 else 9, 0.4 + height * rows), layout="constrained")
     figure.suptitle(title, fontsize=11)
-    for number, name in enumerate(names):
+    for number, panel in enumerate(panels):
         axes = figure.add_subplot(rows, columns, number + 1)
         axes.set_prop_cycle(color=COLOURS)
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=9)
-        axes.set_title(name, fontsize=10)
-        draw(axes, data if across is None else data.isel({across: number}))
+        axes.set_title(", ".join(f"{text(dim)} = {labels(data, dim)[at]}" for dim, at in panel.items()), fontsize=9)
+        draw(axes, data.isel(panel))
         if number % columns:
             axes.set_ylabel("")
     return figure
@@ -124,8 +128,9 @@ def dots(axes: Axes, data: xr.Dataset, dim: Hashable, label: str) -> None:
     axes.set_axisbelow(True)
 
 
-def dots_height(count: int) -> float:
-    return 1.1 + 0.26 * min(count, MOST_BARS)
+def dot_chart(title: str, data: xr.Dataset, dim: Hashable, draw: Draw) -> Figure:
+    """A `chart` with room for a row of dots for each label."""
+    return chart(title, data, [dim], draw, 1.1 + 0.26 * min(data.sizes[dim], MOST_BARS), most_columns=2)
 
 
 def label_ticks(axis: Any, names: list[str]) -> None:

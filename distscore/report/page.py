@@ -82,7 +82,9 @@ def _page(result: xr.Dataset) -> str:
 
 def _conventions(variable: xr.DataArray) -> tuple[str, str]:
     attrs = variable.attrs
-    stated = [f"{key}: {attrs[key]}".removeprefix("orientation: ") for key in _CONVENTIONS if key in attrs]
+    stated = [
+        f"{key}: {attrs[key]}".removeprefix("orientation: ") for key in _CONVENTIONS if attrs.get(key, "none") != "none"
+    ]
     return attrs.get("long_name", ""), "; ".join(stated)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import xarray as xr
 from matplotlib.axes import Axes
 
-from distscore.report.drawing import COLOURS, GUIDE, MOST_BARS, Plots, chart, curves, dots, dots_height, with_error
+from distscore.report.drawing import COLOURS, GUIDE, MOST_BARS, Plots, chart, curves, dot_chart, dots, with_error
 from distscore.report.wording import extent, number
 
 
@@ -23,12 +23,12 @@ def finding(result: xr.Dataset) -> str:
         sentence = (
             f"The {int(estimate.count()):,} mean beliefs run {extent(estimate)}, on average {moved} from the reports"
         )
-    if "held_out_error" not in result:
+    if "held_out_error" not in result or "none" not in result.indexes["correction"][:-1]:
         return f"{sentence}; this rests on the assumed risk aversion."
     errors = result["held_out_error"].to_series().dropna()
-    after = " and ".join(f"{number(error)} with the {name} correction" for name, error in errors.drop("none").items())
+    after = ", ".join(f"{number(error)} with the {name} correction" for name, error in errors.drop("none").items())
     warning = ", so a correction makes things worse" if (errors > errors["none"]).any() else ""
-    return f"{sentence}; on known questions the error is {number(errors['none'])} uncorrected and {after}{warning}."
+    return f"{sentence}; on known questions the error is {number(errors['none'])} uncorrected, {after}{warning}."
 
 
 def plots(result: xr.Dataset) -> Plots:
@@ -40,7 +40,7 @@ def plots(result: xr.Dataset) -> Plots:
     title = f"Estimated mean belief, with its interval, and the mean report (×){which}"
     yield (
         "estimates",
-        chart(title, data.head({rows: MOST_BARS}), [rows], partial(_estimates, rows), dots_height(data.sizes[rows])),
+        dot_chart(title, data.head({rows: MOST_BARS}), rows, partial(_estimates, rows)),
     )
     yield from shading(result)
     sensitivity = with_error(result["sensitivity"], None)
@@ -53,7 +53,9 @@ def plots(result: xr.Dataset) -> Plots:
 
 def shading(result: xr.Dataset) -> Plots:
     if "expected_report" in result:
-        reports = with_error(result["expected_report"], None)
+        curve = result["expected_report"]
+        alike = [dim for dim in curve.dims if dim != "probability" and (curve == curve.isel({dim: 0})).all()]
+        reports = with_error(curve.isel(dict.fromkeys(alike, 0)), None)
         hue = next((dim for dim in reports.dims if dim != "probability"), None)
         yield (
             "shading",

@@ -22,7 +22,7 @@ def finding(result: xr.Dataset) -> str:
 
 def plots(result: xr.Dataset) -> Plots:
     for dim, score in _TUNED.items():
-        if dim in result.dims:
+        if dim in result.dims and score in result.indexes["score"]:
             others = {other: 0 for other in _TUNED if other != dim and other in result.dims}
             tau = interval(result, "kendall_tau_median").sel(score=score).isel(others)
             draw = partial(curves, x=dim, hue=None, label="median τ")
@@ -30,7 +30,7 @@ def plots(result: xr.Dataset) -> Plots:
     for name, title in _STATISTICS.items():
         heading = f"{title} over the truths, with whiskers at 5% and 95%"
         yield name, chart(heading, result[[name]], ("score", "truth"), partial(_boxes, name), 2.4)
-    for score in _TUNED.values():
+    for score in result.indexes["score"].intersection(list(_TUNED.values())):
         example = result[["example_score", "example_divergence"]].sel(score=score)
         yield (
             f"{score}-scatter",

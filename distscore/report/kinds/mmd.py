@@ -44,8 +44,8 @@ def plots(result: xr.Dataset) -> Plots:
 
 def _matrix(axes: Axes, data: xr.Dataset) -> None:
     axes.figure.colorbar(axes.imshow(data["value"], cmap="Blues"), ax=axes, shrink=0.8)
-    for axis in (axes.xaxis, axes.yaxis):
-        label_ticks(axis, labels(data, "group"))
+    label_ticks(axes.xaxis, labels(data, "other_group"))
+    label_ticks(axes.yaxis, labels(data, "group"))
 
 
 def _by_bandwidth(axes: Axes, data: xr.Dataset) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 import xarray as xr
 from matplotlib.axes import Axes
 
-from distscore.report.drawing import GUIDE, Plots, chart, curves, dots, dots_height, each, interval
+from distscore.report.drawing import GUIDE, Plots, chart, curves, dot_chart, dots, each, interval
 from distscore.report.kinds.debias import shading
 from distscore.report.wording import extent, label, number
 
@@ -35,10 +35,10 @@ def plots(result: xr.Dataset) -> Plots:
     guides = {"bias": 0.0, "coverage": json.loads(result.attrs["job"]).get("level", 0.95)}
     yield from shading(result)
     for name, title in _STATISTICS.items():
+        heading, data = f"{title}, with two standard errors", interval(result, name)
+        draw = partial(_statistic, name, along, hue, guides.get(name))
         if along or hue:
-            height = 3.2 if along else dots_height(result.sizes[hue])
-            draw = partial(_statistic, name, along, hue, guides.get(name))
-            yield name, chart(f"{title}, with two standard errors", interval(result, name), (along, hue), draw, height)
+            yield name, chart(heading, data, (along, hue), draw) if along else dot_chart(heading, data, hue, draw)
     spread = result[["histogram", "bin_centre", "truth"]]
     yield "histogram", chart("The estimates, and the truth", spread, ("bin", hue), partial(_histogram, hue))
 

@@ -5,7 +5,7 @@ from functools import partial
 import xarray as xr
 from matplotlib.axes import Axes
 
-from distscore.report.drawing import GUIDE, MOST_BARS, Plots, chart, curves, dots, dots_height, with_error
+from distscore.report.drawing import GUIDE, MOST_BARS, Plots, chart, curves, dot_chart, dots, with_error
 from distscore.report.wording import extent, greatest, label, number
 
 _PAYMENTS = {"profit": "Profit on the wager", "payoff": "Payoff from the market"}
@@ -34,11 +34,11 @@ def plots(result: xr.Dataset) -> Plots:
         return
     which = f", the best {MOST_BARS} of {count:,}" if count > MOST_BARS else ""
     draw = partial(_ranking, "sample score (higher is better)")
-    yield "leaderboard", chart(f"Sample scores{which}", scores, ["report"], draw, dots_height(count))
+    yield "leaderboard", dot_chart(f"Sample scores{which}", scores, "report", draw)
     for name, title in _PAYMENTS.items():
         if name in result:
             paid = with_error(result[name], None)
-            yield name, chart(title + which, paid, ["report"], partial(_payments, name), dots_height(count))
+            yield name, dot_chart(title + which, paid, "report", partial(_payments, name))
 
 
 def _by_report(result: xr.Dataset) -> xr.Dataset:

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from distscore.report.drawing import GUIDE, MOST_BARS, Plots, chart, curves, dots, dots_height, each, interval, text
+from distscore.report.drawing import GUIDE, MOST_BARS, Plots, chart, curves, dot_chart, dots, each, interval, text
 from distscore.report.reduce import pooled
 from distscore.report.wording import extent, greatest, label
 
@@ -114,7 +114,7 @@ def _means(result: xr.Dataset, name: str, title: str, grid: tuple[Hashable, ...]
     elif f"{name}_relative_skill" not in result:
         data = data if hue else data.expand_dims(model=["forecast"])
         draw = partial(dots, dim="model", label=label)
-        yield name, chart(heading + banded, data, ["model"], draw, dots_height(data.sizes["model"]))
+        yield name, dot_chart(heading + banded, data, "model", draw)
 
 
 def _leaderboard(result: xr.Dataset, name: str, title: str) -> Figure:
@@ -122,11 +122,9 @@ def _leaderboard(result: xr.Dataset, name: str, title: str) -> Figure:
     data = xr.Dataset(
         {"value": skill, "lower": skill * np.nan, "upper": skill * np.nan, "coverage": result["coverage"]}
     )
-    # The target comes first, so that it gets the panels.
-    order = sorted(data.dims, key=lambda dim: dim in result[name].dims)
-    data = xr.Dataset({key: variable.transpose(*order, missing_dims="ignore") for key, variable in data.items()})
     heading = f"Relative skill by {title}, and the share of cases that each model forecast"
-    return chart(heading, data, ["model"], _ranking, dots_height(skill.sizes["model"]))
+    targets = [dim for dim in skill.dims if dim not in result[name].dims]  # first in line for the panels
+    return dot_chart(heading, data.transpose(*targets, ...), "model", _ranking)
 
 
 def _ranking(axes: Axes, data: xr.Dataset) -> None:
