@@ -1,7 +1,7 @@
 """Risk-averse reports and simulations, beside vectorised SciPy.
 
 As a script it times every built-in rule and utility, each interface and a billion forecasters, and checks coverage:
-python -m benchmarks.risk [pairs] [interfaces] [commands] [coverage] [billion]
+python -m benchmarks.risk [billion] [pairs] [interfaces] [commands] [coverage]
 """
 
 import sys
@@ -150,6 +150,7 @@ def coverage():
 
 
 def billion():
+    """Run this before the others: a child process inherits its parent's peak memory."""
     job = JOBS / "risk-consistency.toml"
     for forecasters in (100, 10**8):
         with tempfile.TemporaryDirectory() as folder:
@@ -159,6 +160,6 @@ def billion():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (pairs, interfaces, commands, coverage, billion)}
+    parts = {part.__name__: part for part in (billion, pairs, interfaces, commands, coverage)}
     for name in sys.argv[1:] or parts:
         parts[name]()
