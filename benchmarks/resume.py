@@ -15,14 +15,20 @@ from distributed import Client, LocalCluster
 
 import distscore as ds
 from benchmarks.racing import measured, seconds
-from distscore.job import prepare
-from distscore.jobfile import load
 
 
 def peak_megabytes():
     import resource
 
     return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1.024e-3)
+
+
+def is_half_done(output):
+    try:
+        status = ds.status(output)
+    except ds.InputError:  # not started yet
+        return False
+    return 2 * status.units_done > (status.units_total or float("inf"))
 
 
 def main(folder):
@@ -32,10 +38,9 @@ def main(folder):
     mmd = ["mmd", folder / "x.zarr", folder / "y.zarr", "--bandwidth", "5.6", "-o"]
     ds.mmd2(x[:9], y[:9], kernel=ds.Gaussian(5.6))
     print(f"in memory: {seconds(lambda: ds.mmd2(x, y, kernel=ds.Gaussian(5.6))):.1f} s")
-    threaded = measured(*mmd, folder / "threads.zarr", "--save-job", folder / "job.toml")
+    threaded = measured(*mmd, folder / "threads.zarr")
     print("from Zarr on threads: {:.1f} s, {:.0f} MB".format(*threaded))
 
-    units = sum(stage.units for stage in prepare(load(folder / "job.toml")).plan.stages)
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         on_cluster, start = (
@@ -43,7 +48,7 @@ def main(folder):
             time.perf_counter(),
         )
         with subprocess.Popen([sys.executable, "-m", "distscore", *on_cluster]) as driver:
-            while driver.poll() is None and len(list(folder.glob("cluster.zarr.partial/*/*"))) < units / 2:
+            while driver.poll() is None and not is_half_done(folder / "cluster.zarr"):
                 time.sleep(0.2)
             driver.kill()
         print(f"on the cluster: killed after {time.perf_counter() - start:.1f} s")

@@ -1,13 +1,17 @@
 """Reads a job from a TOML file or a mapping, and writes one back."""
 
+import json
+import operator
 import os
 import pkgutil
 import tomllib
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import tomli_w
+from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from distscore.errors import InputError, listed, require_choice
@@ -50,6 +54,14 @@ def save(job: Job, path: Path, *, overwrite: bool) -> None:
         path.write_bytes(text.encode())
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def json_schema() -> str:
+    """The keys of every kind of job, and their types. Checks between keys are beyond it."""
+    kinds = [pkgutil.resolve_name(home) for home in (KINDS | EXPERIMENTS).values()]
+    schema = TypeAdapter(reduce(operator.or_, kinds)).json_schema()
+    header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "A distscore job"}
+    return json.dumps(header | schema, indent=1)
 
 
 def _home(keys: dict[str, Any]) -> str:

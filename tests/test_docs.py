@@ -1,13 +1,18 @@
 """Runs the examples in the README and the docs."""
 
+import json
 import re
 import shlex
 import tomllib
 from pathlib import Path
 
+import jsonschema
 import pytest
+import typer
 
-from distscore.jobfile import load
+import distscore as ds
+from distscore.cli.app import app
+from distscore.jobfile import json_schema, load
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -49,3 +54,25 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("jobs/*.toml")), ids=lambda path: path.name)
 def test_example_jobs_are_valid(path):
     assert load(path).output.startswith(str(ROOT / "jobs/results"))
+
+
+def test_the_reference_names_everything_public():
+    reference = (ROOT / "docs/reference.md").read_text()
+    modules = {"elicitation": ds.elicitation, "risk": ds.risk, "verification": ds.verification}
+    names = {name for module in (ds, *modules.values()) for name in module.__all__} - set(modules)
+    names |= set(typer.main.get_command(app).commands)
+    assert [name for name in names if f"`{name}`" not in reference] == []
+
+
+def test_the_shipped_schema_is_current_and_accepts_the_examples():
+    shipped = json.loads((ROOT / "distscore/job.schema.json").read_text())
+
+    def keys(schema):
+        return {name: list(table.get("properties", ())) for name, table in schema["$defs"].items()}
+
+    assert keys(shipped) == keys(json.loads(json_schema()))
+    validator = jsonschema.Draft202012Validator(shipped)
+    for path in [*ROOT.glob("jobs/*.toml"), *ROOT.glob("tests/samples/*.toml")]:
+        job = tomllib.loads(path.read_text())
+        assert validator.is_valid(job), path.name
+        assert not validator.is_valid({**job, "kernal": 1})

@@ -1,5 +1,6 @@
 """Gathers the commands, and turns errors into messages and exit statuses."""
 
+import gc
 import logging
 import os
 import sys
@@ -17,6 +18,7 @@ for module in (demo, mmd, score, debias, jobs, cluster, query):
     app.add_typer(module.commands)
 
 _INTERRUPTED = 130
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def _print_version(wanted: bool) -> None:
@@ -32,9 +34,20 @@ def _distscore(
     """Kernel scores, Gram sums and MMD, blockwise on Dask."""
 
 
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of job files, for editors."""
+    from distscore.jobfile import json_schema
+
+    print(json_schema())
+
+
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    # Importing the libraries makes a million lasting objects, which the collector would search again and again.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     status = exit_status(sys.argv[1:])
+    gc.freeze()
     if status and threading.active_count() > 1:  # units that are still running may take a minute
         sys.stdout.flush()
         sys.stderr.flush()
