@@ -22,6 +22,7 @@ def random_kills(rig, kinds, kills, seed):
             counts.update(hunt(trial, chance, most=min(4, kills - counts.total())))
             trial.expect_same_bits()
         jobs += 1
+        print(f"  {counts.total()} kills so far, and {jobs} jobs with the same bits", flush=True)
     return counts, jobs
 
 
