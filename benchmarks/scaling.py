@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from math import prod
 from pathlib import Path
 from statistics import median
 
@@ -17,6 +18,7 @@ import zarr
 import distscore as ds
 from benchmarks.racing import seconds
 from distscore.arrays import length
+from distscore.blocks import Blocks
 from distscore.job import prepare, specified
 from drills.rig import DISTSCORE, Rig, wait_until
 
@@ -165,9 +167,12 @@ def projection(rig):
 
 def bytes_read(plan, stage):
     """By the first unit, in whole blocks, with no help from compression or from a worker's cache."""
-    blocks = {(name, block) for name, box in stage.reads(0) for block in plan.inputs[name].grid.touched_by(box)}
-    sizes = ((plan.inputs[name], plan.inputs[name].grid.box(block)) for name, block in blocks)
-    return sum(source.dtype.itemsize * np.prod([length(span) for span in box]) for source, box in sizes)
+    sizes = {}
+    for name, box in stage.reads(0):
+        source = plan.inputs[name]
+        for read in map(source.grid.box, source.grid.touched_by(box)) if isinstance(source, Blocks) else [box]:
+            sizes[name, str(read)] = source.dtype.itemsize * prod(map(length, read))
+    return sum(sizes.values())
 
 
 if __name__ == "__main__":
