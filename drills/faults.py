@@ -12,6 +12,7 @@ import psutil
 
 import distscore as ds
 from drills.rig import wait_until
+from drills.s3 import SECRET
 
 
 def worker_killed(trial):
@@ -114,7 +115,10 @@ def s3_errors(trial):
     wait_until(lambda: s3.failed_requests >= 4, "S3 has failed several requests")
     time.sleep(0 if trial.rig.is_quick else 5)
     s3.is_failing = False
+    written = [repr(trial.status).encode()]
     trial.expect_same_bits()
+    written += [s3.files.cat_file(f"{trial.output}/zarr.json"), *map(Path.read_bytes, trial.rig.folder.glob("*.log"))]
+    assert not any(SECRET.encode() in content for content in written)
 
 
 def input_changed(trial):

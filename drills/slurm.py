@@ -52,6 +52,7 @@ def one_node(trial, worker_minutes=10, driver_minutes=10):
     """Makes the trial use deploy/slurm.toml, with the sizes of this one node."""
     folder = trial.folder
     (folder / "slurm.conf").write_text(_CONFIGURATION.format(folder=folder, host=socket.gethostname().split(".")[0]))
+    (folder / "munge.key").touch(0o600)
     (folder / "munge.key").write_bytes(os.urandom(128))
     files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "log", "seed")]
     commands = [["munged", "-Ff", f"--socket={folder}/munge.socket", *files], ["slurmctld", "-D"], ["slurmd", "-D"]]

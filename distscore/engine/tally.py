@@ -16,18 +16,14 @@ class _Moment(NamedTuple):
     work: float
 
 
-def _is_expected(stage: Stage) -> bool:
-    return not getattr(stage, "is_fallback", False)
-
-
 class Tally:
     """Units differ in length from stage to stage, so the time left goes by their projected seconds: their *work*."""
 
     def __init__(self, stages: Sequence[Stage]) -> None:
         self._ahead = deque(stages)
         self._unit_work = {stage.name: stage.seconds / stage.units for stage in stages}
-        self._work_left = sum(stage.seconds for stage in stages if _is_expected(stage))
-        self.total, self.saved = sum(stage.units for stage in stages if _is_expected(stage)), 0
+        self._work_left = sum(stage.seconds for stage in stages if not stage.is_fallback)
+        self.total, self.saved = sum(stage.units for stage in stages if not stage.is_fallback), 0
         self._now = _Moment(time.monotonic(), 0, 0.0)
         self._recent = deque([self._now], _MOMENTS)
 
@@ -35,7 +31,7 @@ class Tally:
         """These stages run next. Those before them that have not run were needless, and fallbacks may not be."""
         while any(stage.name in names for stage in self._ahead):
             stage = self._ahead.popleft()
-            surprise = (stage.name in names) - _is_expected(stage)
+            surprise = (stage.name in names) - (not stage.is_fallback)
             self.total += surprise * stage.units
             self._work_left += surprise * stage.seconds
 

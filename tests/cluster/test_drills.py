@@ -3,7 +3,6 @@
 import os
 import sys
 from itertools import cycle
-from pathlib import Path
 
 import psutil
 import pytest
@@ -14,7 +13,6 @@ from drills import faults
 from drills.kinds import KINDS
 from drills.ports import require_private
 from drills.rig import OUTWARD, Rig, family_of, wait_until
-from drills.s3 import SECRET
 from drills.trial import Trial
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the drills need Linux")
@@ -63,18 +61,6 @@ def test_status_tells_how_a_running_job_stands(rig, command):
         shown = command("status", trial.output, "--wait", "--timeout", "0.2")
         assert shown.returncode == 1
         assert all(words in shown.stdout for words in ("running", "units a second", "time left", "alive"))
-
-
-def test_no_secret_reaches_the_store_or_a_log(rig):
-    with Trial(rig, "sweep") as trial:
-        trial.move_to_s3()
-        trial.hold_half_way()
-        stored = [rig.s3.files.cat_file(name) for name in rig.s3.files.find(f"{trial.output}.partial")]
-        trial.release()
-        trial.expect_same_bits()
-    stored += [rig.s3.files.cat_file(name) for name in rig.s3.files.find(trial.output) if name.endswith("json")]
-    assert len(stored) > 3
-    assert not any(SECRET.encode() in content for content in [*stored, *map(Path.read_bytes, rig.folder.glob("*.log"))])
 
 
 @pytest.mark.parametrize(("drill", "kind"), DRILLS, ids=lambda value: getattr(value, "__name__", value))
