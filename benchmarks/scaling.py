@@ -87,7 +87,7 @@ def timed_run(rig, job):
 
 def speed_up(rig):
     """The scheduler and the driver share the machine with the workers."""
-    x, y = np.random.default_rng(0).normal(size=(2, 70_000, 32))
+    x, y = np.random.default_rng(0).normal(size=(2, 110_000, 32))
     job = {"kind": "mmd", "kernel": {"bandwidth": 5.6}}
     for name, values in {"x": x, "y": y}.items():
         zarr.create_array(rig.folder / f"{name}.zarr", data=values, chunks=(10_000, 32))
@@ -96,7 +96,7 @@ def speed_up(rig):
     for workers in (1, 2):
         start(rig, workers)
         timed_run(rig, mmd(rig.folder, 8000))  # so that each worker has loaded the compiled loops
-        times[workers] = [timed_run(rig, job) for _ in range(2)]
+        times[workers] = [timed_run(rig, job) for _ in range(workers)]
         print(f"{workers} worker{'s' * (workers - 1)}:", ", ".join(f"{each:.1f} s" for each in times[workers]))
     print(f"speed-up: {median(times[1]) / median(times[2]):.2f}x")
 

@@ -21,7 +21,7 @@ from distscore.errors import InputError, RunError
 
 MemoryFault: TypeAlias = Callable[[int | None, int], str | None]  # from a worker's memory limit and threads
 
-_QUEUED_PER_THREAD, _FEWEST_QUEUED = 4, 32
+_QUEUED_PER_THREAD, _FEWEST_QUEUED = 4, 8
 # A task costs the scheduler and the driver up to 10 ms, so the more threads they feed, the longer it must be.
 _SHORTEST_TASK_SECONDS, _TASK_SECONDS_PER_THREAD = 0.5, 0.02
 _INSPECTION_SECONDS = 20
