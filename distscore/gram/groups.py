@@ -115,7 +115,8 @@ class Labels(Grouping):
 
     def groups_of(self, block: Block, inputs: Inputs, span: slice, known: Known) -> Array:
         labels = self.samples.column(inputs[self.name], self.axes, span)
-        return np.asarray(self.distinct.searchsorted(labels[block.positions - span.start]))
+        distinct = self.distinct.astype(labels.dtype) if labels.dtype.kind == "T" else self.distinct
+        return np.asarray(distinct.searchsorted(labels[block.positions - span.start]))
 
 
 def census_of(samples: Samples) -> str:

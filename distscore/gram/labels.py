@@ -57,4 +57,4 @@ def _distinct(name: str, values: Array) -> Array:
 def _few(names: Array) -> Array:
     if len(names) > MOST_GROUPS:
         raise InputError(f"There are at least {len(names):,} groups, and the limit is {MOST_GROUPS:,}. Join some.")
-    return names
+    return np.array(names.tolist()) if names.dtype.kind == "T" else names

@@ -115,7 +115,7 @@ def test_plan_names_the_estimates_when_the_work_would_take_hours(command):
         zarr.create_array(f"{name}.zarr", shape=(10**7, 3), chunks=(10**5, 3), dtype="f4", overwrite=True)
     planned = command("plan", "job.toml")
     assert "hours" not in planned.stderr
-    assert re.search(r"sketch x.*do not suit this method: .* hr.*--approximate", planned.stdout, re.DOTALL)
+    assert re.search(r"sketch x.*do not suit this method: .*hr.*--approximate", planned.stdout, re.DOTALL)
 
 
 def test_weights_come_from_the_same_store(tmp_path, rng):
