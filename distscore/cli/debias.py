@@ -51,14 +51,30 @@ def debias(
     return {
         "kind": "debias",
         "reports": {
-            **{"path": reports, "report": report or None, "by": by or None, "units": "percent" if percent else None},
-            **{"known": _known(known), "known_units": known_units, "missing_chunks": missing_chunks, **reading.keys()},
+            "path": reports,
+            "report": report or None,
+            "by": by or None,
+            "units": "percent" if percent else None,
+            "known": _known(known),
+            "known_units": known_units,
+            "missing_chunks": missing_chunks,
+            **reading.keys(),
         },
-        **{"rule": rule, "stake": _number_or_text(stake), "shift": shift, "limits": limits},
-        **{"utility": utility, "wealth": _number_or_text(wealth), "risk_aversion": _aversion(risk_aversion)},
+        "rule": rule,
+        "stake": _number_or_text(stake),
+        "shift": shift,
+        "limits": limits,
+        "utility": utility,
+        "wealth": _number_or_text(wealth),
+        "risk_aversion": _aversion(risk_aversion),
         "measured": measured and {"path": measured[0], "column": measured[1]},
-        **{"fit": fit or None, "method": method, "moment": moment},
-        **{"honest": honest, "noise": noise, "rounding": rounding, "level": level},
+        "fit": fit or None,
+        "method": method,
+        "moment": moment,
+        "honest": honest,
+        "noise": noise,
+        "rounding": rounding,
+        "level": level,
     }
 
 
@@ -72,7 +88,8 @@ def _number_or_text(given: str | None) -> float | str | None:
 def _aversion(given: str | None) -> float | str | None:
     if given and given.count(",") == 1 and given.replace(",", "").isdigit():
         raise InputError(
-            f"--risk-aversion {given} may be one number or two. Write {given.replace(',', '.')} or 'measured([{given}])'."
+            f"--risk-aversion {given} may be one number or two. "
+            f"Write {given.replace(',', '.')} or 'measured([{given}])'."
         )
     return _number_or_text(given)
 
