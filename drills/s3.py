@@ -18,6 +18,7 @@ class LocalS3:
 
     def __init__(self, port):
         self._port, self._failures, self._server = port, cycle(_FAILURES), None
+        self._one_at_a_time = threading.Lock()
         self.is_failing, self.failed_requests = False, 0
         self.environment = {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
@@ -60,7 +61,8 @@ class LocalS3:
 
     def _answer(self, request, respond):
         if not self.is_failing:
-            return self._moto(request, respond)
+            with self._one_at_a_time:  # moto fails if an object is replaced while it is read
+                return self._moto(request, respond)
         self.failed_requests += 1
         status, code = next(self._failures)
         request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))

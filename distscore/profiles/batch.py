@@ -30,7 +30,7 @@ QUEUES = {
     "htcondor": "HTCondor",
 }
 
-_OURS = ("security", "protocol", "scheduler_options", "shared_temp_directory", "worker_command", "n_workers")
+_OURS = ("security", "protocol", "scheduler_options", "shared_temp_directory", "worker_command", "n_workers", "job_cls")
 _OF_WORKERS_ALONE = (
     "processes",
     "job_cpu",
@@ -78,7 +78,9 @@ class BatchProfile(Profile):
         extra = self.worker.get("worker_extra_args", [])
         options["worker_extra_args"] = [*extra, "--no-dashboard", "--dashboard-address", PRIVATE_HTTP]
         with dask.config.set({"distributed.scheduler.worker-ttl": WORKER_SILENCE}):
-            cluster = self._cluster_class(**{"silence_logs": logging.CRITICAL, **options})
+            cluster = self._cluster_class(
+                job_cls=self._closing_job_class, **{"silence_logs": logging.CRITICAL, **options}
+            )
         with cluster:
             ended = slurm.ended if self.manager == "slurm" else lambda _: set()
             staffing = Staffing(cluster, self.jobs, Path(str(options["log_directory"])), ended)
@@ -113,6 +115,19 @@ class BatchProfile(Profile):
     @property
     def _cluster_class(self) -> Any:
         return getattr(from_extra("dask_jobqueue"), f"{QUEUES[self.manager]}Cluster")
+
+    @property
+    def _closing_job_class(self) -> type:
+        """A closing cluster asserts that its jobs are closed, which dask-jobqueue's never say that they are."""
+        from distributed import Status
+
+        kind = self._cluster_class.job_cls
+
+        async def close(job: Any) -> None:
+            await kind.close(job)
+            job.status = Status.closed
+
+        return type(kind.__name__, (kind,), {"close": close})
 
     def _job(self, options: dict[str, Any]) -> Any:
         kind = self._cluster_class.job_cls
