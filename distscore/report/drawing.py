@@ -91,7 +91,7 @@ def each(axes: Axes, data: xr.Dataset, hue: Hashable | None, draw: Callable[[xr.
     title = text(hue) + f" ({len(picked)} of {count})" * (len(picked) < count)
     if axes is axes.figure.axes[0]:
         names = labels(data, hue)
-        options = {"frameon": False, "fontsize": 9, "title_fontsize": 9, "loc": "outside right center"}
+        options: dict[str, Any] = {"frameon": False, "fontsize": 9, "title_fontsize": 9, "loc": "outside right center"}
         axes.figure.legend(handles, [names[at] for at in picked], title=title, **options)
 
 

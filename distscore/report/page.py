@@ -69,7 +69,8 @@ def _kind(result: xr.Dataset) -> Any:
 def _page(result: xr.Dataset) -> str:
     source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     main = result[headline(result)]
-    return jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
+    template: jinja2.Template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return template.render(
         attrs=result.attrs,
         finding=_kind(result).finding(result),
         notes=result.attrs.get("notes", "").splitlines(),

@@ -29,5 +29,5 @@ def test_a_stored_result_opens_and_a_stored_run_resumes(frozen, name, monkeypatc
     ds.run(frozen / f"{name}.toml", output=frozen / f"{name}.fresh")
     every = watch.take()
     resumed = ds.run(frozen / f"{name}.toml", output=frozen / f"{name}.resumed")
-    assert 0 < len(watch.take()) < len(every)
+    assert len(watch.take()) == len(every) - max(1, len(every) // 2)
     xr.testing.assert_allclose(resumed[list(stored)], stored, rtol=1e-6, atol=1e-9)

@@ -71,8 +71,8 @@ def _witness(axes: Axes, data: xr.Dataset) -> None:
     features, values = data.sizes.get("feature", 0), data["witness"]
     if features > 1:
         reach = float(abs(values).max()) or 1
-        points = data["witness_point"].values.reshape(-1, features).T[:2]
-        drawn = axes.scatter(*points, s=12, c=values.values.reshape(-1), cmap="RdBu", vmin=-reach, vmax=reach)
+        x, y = data["witness_point"].values.reshape(-1, features).T[:2]
+        drawn = axes.scatter(x, y, s=12, c=values.values.reshape(-1), cmap="RdBu", vmin=-reach, vmax=reach)
         axes.figure.colorbar(drawn, ax=axes, label="witness")
         axes.set(xlabel=f"feature {labels(data, 'feature')[0]}", ylabel=f"feature {labels(data, 'feature')[1]}")
         return

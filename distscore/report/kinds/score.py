@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from distscore.arrays import Array
 from distscore.report.drawing import GUIDE, MOST_BARS, Plots, chart, curves, dot_chart, dots, each, interval, text
 from distscore.report.reduce import pooled
 from distscore.report.wording import extent, greatest, label
@@ -102,7 +103,7 @@ def _means(result: xr.Dataset, name: str, title: str, grid: tuple[Hashable, ...]
     data, label = interval(result, within), title + _unit(result[name], " ({})")
     if _is_on(data["value"], grid):
         return
-    hue = "model" if "model" in data.dims else None
+    hue: Hashable | None = "model" if "model" in data.dims else None
     along = [dim for dim in result[name].dims if dim not in ("model", "variable") and data.sizes[dim] > 1]
     along.sort(key=lambda dim: data[dim].dtype.kind not in "iufmM")
     banded = ", with 95% intervals" if data["lower"].notnull().any() else ""
@@ -138,7 +139,7 @@ def _ranking(axes: Axes, data: xr.Dataset) -> None:
     right.spines["right"].set_visible(False)
 
 
-def _map(grid: tuple[Hashable, ...], limits: tuple[float, float], axes: Axes, data: xr.Dataset) -> None:
+def _map(grid: tuple[Hashable, ...], limits: Array, axes: Axes, data: xr.Dataset) -> None:
     lat, lon = grid
     east = data[lon] % 360
     west = (east + 180) % 360 - 180  # for a region that straddles Greenwich
@@ -159,5 +160,5 @@ def _ranks(axes: Axes, data: xr.Dataset) -> None:
     edges = np.append(data["rank"].values, data["rank"].values[-1] + 1) - 0.5
     each(axes, data, hue, lambda one, colour: axes.stairs(one["rank_histogram"], edges, color=colour, fill=not hue))
     if hue is None:
-        axes.axhline(1 / data.sizes["rank"], **GUIDE | {"zorder": 3, "color": "black"})
+        axes.axhline(1 / data.sizes["rank"], color="black", linestyle="--", linewidth=0.8)
     axes.set(xlabel="rank of the observation among the members", ylabel="share of cases")
