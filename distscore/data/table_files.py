@@ -124,9 +124,12 @@ def _text_head(location: str, header: bool | None) -> Head:
 
 
 def _delimiter(lines: list[str]) -> str:
+    sample = "".join(islice(filter(str.strip, lines), 30))
+    if len(present := [mark for mark in ",;\t|" if mark in sample]) == 1 and present[0] in lines[0]:
+        return present[0]  # nothing to choose, so the slow import is spared
     import clevercsv
 
-    dialect = clevercsv.Detector().detect("".join(islice(filter(str.strip, lines), 30)), delimiters=list(",;\t|"))
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"))
     return str((dialect and dialect.delimiter) or ",")
 
 
