@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -97,6 +96,8 @@ def coordinates_of(store: Store, name: str) -> list[str]:
 
 
 def labelled(store: Store, name: str) -> xr.DataArray:
+    import dask.array as da  # which a job on tables never needs
+
     variable = store.variables[name]
     packing = {key: value for key, value in variable.attrs.items() if key in _PACKING and not _is_nan(value)}
     values = StoredArray(title_of(store, name), variable.values, packing)

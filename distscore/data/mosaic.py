@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -74,6 +73,8 @@ class Mosaic:
 
 def combined(arrays: Sequence[xr.DataArray], titles: Sequence[str]) -> xr.DataArray:
     """A scalar coordinate that differs between the files, such as the start time, becomes a dimension."""
+    import dask.array as da  # which a job on tables never needs
+
     first = arrays[0]
     for array, title in zip(arrays, titles, strict=True):
         if set(array.dims) != set(first.dims) or units_of(array) != units_of(first):

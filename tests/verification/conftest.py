@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-import distscore as ds
+from distscore.engine import eager
+from distscore.job import prepare
+from distscore.jobfile import load
 
 
 @pytest.fixture
@@ -44,8 +46,8 @@ def stored(tmp_path):
 
 
 @pytest.fixture
-def run(tmp_path, stored):
-    """Runs a job on arrays, tables, or the keys of stored ones."""
+def run(stored):
+    """Runs a job on arrays, tables, or the keys of stored ones. Storing the result is the contract's to test."""
 
     def keys_of(data, name):
         if isinstance(data, list):
@@ -62,6 +64,6 @@ def run(tmp_path, stored):
             for name, data in {"forecast": forecast, "observed": observed}.items()
             if data is not None
         }
-        return ds.run({"kind": "score", **inputs, **keys}, output=tmp_path / "out.zarr", overwrite=True)
+        return eager.compute(prepare(load({"kind": "score", **inputs, **keys})).plan)
 
     return running

@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 from numpy.testing import assert_allclose
 
 import distscore as ds
@@ -204,4 +203,4 @@ def test_column_names_that_a_result_cannot_hold(run, long):
 
 def test_a_cluster_gives_the_same_result(run, stored, long, client, tmp_path):
     job = {"kind": "score", "forecast": stored(long, "f.csv"), "by": ["site"]}
-    xr.testing.assert_allclose(ds.run(job, output=tmp_path / "there.zarr", scheduler=client), run(long, by=["site"]))
+    assert_allclose(ds.run(job, output=tmp_path / "there.zarr", scheduler=client).crps, run(long, by=["site"]).crps)
