@@ -96,8 +96,9 @@ def _flattened(array: Array, box: Box, members_from: int, sizes: tuple[int, int]
 
 
 def require_weights(weights: Array, title: str) -> None:
-    if weights.size and not 0 <= weights.min() <= weights.max() <= LARGEST:
-        bad = weights[~((weights >= 0) & (weights <= LARGEST))].flat[0]
+    least, most = float(weights.min(initial=0)), float(weights.max(initial=0))
+    if not 0 <= least <= most <= LARGEST:
+        bad = most if least >= 0 else least
         raise InputError(f"The {title} must be finite, and zero or above, but one is {bad}.")
 
 

@@ -277,6 +277,7 @@ def test_inputs_are_not_modified(rng):
         (lambda: ds.crps([1, -2], 0, transform="sqrt"), "sqrt has no finite value at -2"),
         (lambda: ds.crps(A, 4, member_weights=[1, -1, 1]), "one is -1"),
         (lambda: ds.crps(A, 4, member_weights=[1, 1]), r"shape \(2,\)"),
+        (lambda: ds.crps(A, 4, member_weights=np.float32([1, np.inf, 1])), "one is inf"),
         (lambda: ds.crps(A, 4, fair=2), "from 0 to 1"),
         (lambda: ds.crps(A, 4, threshold_weight=3), "lower and an upper end"),
         (lambda: ds.crps(np.ones((4, 3)), np.ones(3)), "does not fit"),
