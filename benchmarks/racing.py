@@ -1,6 +1,5 @@
 """How contenders are timed, and how a command's peak memory is measured."""
 
-import os
 import subprocess
 import sys
 import time
@@ -35,12 +34,17 @@ def seconds(contender):
     return time.perf_counter() - start
 
 
+# A child's peak starts at its parent's size, so the command is started by a process that is small.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def measured(*arguments):
     """The wall time in seconds, and the peak resident memory in MB, of a distscore command."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "distscore", *map(str, arguments)])
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return time.perf_counter() - start, usage.ru_maxrss * (1e-6 if sys.platform == "darwin" else 1.024e-3)
+    command = [sys.executable, "-m", "distscore", *map(str, arguments)]
+    elapsed, peak = map(float, subprocess.check_output([sys.executable, "-c", _LAUNCHER, *command]).split())
+    return elapsed, peak * (1e-6 if sys.platform == "darwin" else 1.024e-3)

@@ -48,6 +48,11 @@ def unmasked(data: Any) -> Array:
     return np.where(data.mask, np.nan, data.data) if is_masked(data) else np.asarray(data)
 
 
+def as_text(values: Array) -> Array:
+    """Fixed-width text. NumPy will not convert its own variable-width text, as Zarr returns it, directly."""
+    return (values.astype(object) if values.dtype.kind == "T" else values).astype(str)
+
+
 def length(span: slice) -> int:
     return int(span.stop - span.start)
 

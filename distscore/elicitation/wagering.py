@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distscore.arrays import Array, Data, is_labelled, is_pandas
+from distscore.arrays import Array, Data, as_text, is_labelled, is_pandas
 from distscore.data.labels import reordering
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Entries, Reading
@@ -81,7 +81,7 @@ def _stakes(wagers: Data, entries: Entries) -> Array:
     if names is not None:
         like = np.asarray(entries.coords.get(dim, np.arange(entries.sizes[dim])))
         if all(isinstance(name, str) for name in names):  # as the keys of a job file are, even if they spell numbers
-            like = like.astype(str)
+            like = as_text(like)
         order = reordering(names, like, dim, ("the list of wagers", "the list of reports"))
         stakes = stakes if order is None else stakes[order]
     if stakes.shape not in ((), (entries.sizes[dim],)):

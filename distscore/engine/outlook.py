@@ -17,8 +17,8 @@ def outlook(plan: Plan[Any], venue: Venue) -> str:
     for stage in plan.stages:
         if not stage.needs and any(stage.reads(0)):
             Unit(stage, 0, plan.inputs, {}).run()
-    fallback = [stage for stage in plan.stages if getattr(stage, "is_fallback", False)]
-    usual = [stage for stage in plan.stages if not getattr(stage, "is_fallback", False)]
+    fallback = [stage for stage in plan.stages if stage.is_fallback]
+    usual = [stage for stage in plan.stages if not stage.is_fallback]
     width = max(len(stage.name) for stage in plan.stages)
     lines = [f"{'stage':{width}}  {'units':>9}  {'core time':>12}  {'unit memory':>12}"]
     lines += [_line(stage, width) for stage in usual]

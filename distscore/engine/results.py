@@ -13,6 +13,7 @@ from zarr.buffer import default_buffer_prototype
 from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import MemoryStore
 
+from distscore.arrays import as_text
 from distscore.engine.folder import Folder, LocalFolder
 from distscore.engine.output import ROOT, Output, attributes_in
 from distscore.errors import InputError, RunError
@@ -62,7 +63,7 @@ def _fresh(variable: xr.Variable) -> xr.Variable:
         chunks.append(max(1, min(size, room)))
         room //= chunks[-1]
     encoding = {"chunks": tuple(reversed(chunks)), "compressors": (ZstdCodec(), Crc32cCodec())}
-    text_as_objects = values.astype(str).astype(object) if values.dtype.kind in "SUT" else values
+    text_as_objects = as_text(values).astype(object) if values.dtype.kind in "SUT" else values
     return xr.Variable(variable.dims, text_as_objects, variable.attrs, encoding)
 
 

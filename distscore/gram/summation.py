@@ -101,7 +101,7 @@ class Summation:
         """Results may lie along `bandwidth`, the `sizes`, and if `by_set` the first side's sets."""
         kernel, stages = self.summing.kernel, self._stages()
         if self.sources:  # without any, nothing is summed exactly
-            warn_if_long(sum(stage.seconds for stage in stages if not getattr(stage, "is_fallback", False)))
+            warn_if_long(sum(stage.seconds for stage in stages if not stage.is_fallback))
         inputs = {name: source for one in given for name, source in one.inputs.items()}
         cells = given[0].samples.sets + sum(source.expected for source in self.sources) ** 2
         plan = Plan(inputs, stages, partial(self._finish, finish), result_memory=256 * cells * kernel.outputs)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from distscore.arrays import Array
+from distscore.arrays import Array, as_text
 from distscore.data.labels import positions
 from distscore.errors import InputError, listed, require_choice
 
@@ -38,7 +38,7 @@ def spelled(labels: Array) -> Array:
     """Labels as users type them: numbers, dates or text. Durations are text such as 36h."""
     if labels.dtype.kind == "m":
         return np.array([f"{hours:g}h" for hours in labels / np.timedelta64(1, "h")])
-    return labels if labels.dtype.kind in _PARSED_AS else labels.astype(str)
+    return labels if labels.dtype.kind in _PARSED_AS else as_text(labels)
 
 
 def _matching(name: str, labels: Array, text: str) -> Array:

@@ -27,7 +27,7 @@ RESULT = xr.Dataset(
         "by_day": (("time", "lead"), np.arange(6.0).reshape(3, 2), {"detail": 1}),
     },
     {
-        "model": np.array(["=1+1", "b,\x1b[31m"], object),
+        "model": np.array(["=1+1", "b,\x1b[31m"], np.dtypes.StringDType()),
         "lat": np.float32([0.3, 0.2, 0.1]),
         "time": pd.to_datetime(["2024-01-31", "2024-02-01", "2024-02-29"]),
         "lead": pd.to_timedelta([6, 36], "h"),
