@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
+INSTALL = $(BIN)/python -m pip install --quiet --editable ".[cluster,s3]"
 
 .PHONY: demo test lint benchmark
 
@@ -21,9 +22,9 @@ benchmark: .venv/group-peers
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --editable ".[cluster,s3]"
+	$(INSTALL)
 	touch $@
 
 .venv/group-%: .venv/installed
-	$(BIN)/python -m pip install --quiet --group $*
+	$(INSTALL) --group $*
 	touch $@

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.arrays import Array, as_text
 from distscore.data import times
 from distscore.data.labels import positions
 from distscore.errors import InputError, unknown
@@ -36,7 +36,7 @@ class Filter(NamedTuple):
         else:
             is_date = times.is_date(labels)
             values = times.times_of(labels).keys if is_date else labels
-        values = values.astype(str) if values.dtype.kind in "OSTb" else values
+        values = as_text(values) if values.dtype.kind in "OSTb" else values
         is_list = self.operator in ("=", "!=") and not (values.dtype.kind == "U" and self.text in values)
         texts = [part.strip() for part in self.text.split(",")] if is_list else [self.text]
         spans = [times.period_of(text) if is_date else (self._label(text, values, units),) * 2 for text in texts]

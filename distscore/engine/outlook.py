@@ -25,7 +25,7 @@ def outlook(plan: Plan[Any], venue: Venue) -> str:
     lines += ["", f"Work: {_work(usual)}."]
     if fallback:
         lines.append(f"If the first passes show that the data do not suit this method: {_work(fallback)}.")
-        lines += dict.fromkeys(filter(None, (getattr(stage, "advice", "") for stage in fallback)))
+        lines += dict.fromkeys(filter(None, (stage.advice for stage in fallback)))
     if workers is None:
         lines.append(f"Memory: up to {format_bytes(projection.worker(1))} on a worker of one thread.")
     else:

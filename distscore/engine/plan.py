@@ -58,6 +58,11 @@ class Stage(ABC):
         """Whether it runs only if the data rule out a faster stage, so that projections list it apart."""
         return False
 
+    @property
+    def advice(self) -> str:
+        """What to tell users who may have to wait for this fallback."""
+        return ""
+
     def wanted(self, known: Known) -> bool:
         """A stage that earlier results make needless runs nothing, and its result is empty."""
         return True

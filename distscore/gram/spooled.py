@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 from cachetools import LRUCache, cached
@@ -59,6 +58,8 @@ class Spooled:
         rows = max(1, BLOCK_BYTES // (8 * len(self.columns)))
         chunks = {"sample": rows, "feature": -1}
         blocks = [chunks.get(dim, max(1, rows // sizes["sample"])) for dim in sizes]
+        import dask.array as da
+
         lazy = da.from_array(source, blocks, name=False, meta=np.empty((0,) * len(sizes)), fancy=False)
         return xr.DataArray(lazy, coords, list(sizes))
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import xarray as xr
-from dask.array.core import normalize_chunks
 
 from distscore.arrays import Source
 from distscore.blocks import store_behind
@@ -106,6 +105,8 @@ class Stores:
             array = mosaic.combined(parts, [store.location for store in stores])
             return array, array.chunks, None
         [store], gaps = stores, None
+        from dask.array.core import normalize_chunks
+
         name = chosen(store, name)
         if self.spec.missing_chunks == "fill":
             array = self.catalog.array(role, store, name, "fill")

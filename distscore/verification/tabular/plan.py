@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from distscore.arrays import as_text
 from distscore.data.catalog import Catalog
 from distscore.data.table_sql import database
 from distscore.data.tables import folded
@@ -55,10 +56,7 @@ def _finish(known: Known) -> xr.Dataset:
 def _as_state(result: xr.Dataset) -> State:
     variables = [(name, one.dims, one.attrs) for name, one in result.variables.items()]
     about = json.dumps({"variables": variables, "coords": list(result.coords), "attrs": result.attrs})
-    arrays = (
-        one.values.astype(str) if one.dtype == object or one.dtype.kind == "T" else one.values
-        for one in result.variables.values()
-    )
+    arrays = (as_text(one.values) if one.dtype.kind in "OT" else one.values for one in result.variables.values())
     return {"about": np.array(about), **{str(at): values for at, values in enumerate(arrays)}}
 
 
