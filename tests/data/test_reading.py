@@ -53,7 +53,6 @@ def test_a_view_reads_what_indexing_would(seed, chunks):
         ({"shards": (200, 300)}, False),
         ({"serializer": zarr.codecs.BytesCodec(endian="big")}, False),
     ],
-    ids=str,
 )
 def test_chunks_are_read_directly_only_where_that_is_right(tmp_path, rng, options, is_direct):
     values = rng.normal(size=(250, 300))
@@ -64,7 +63,7 @@ def test_chunks_are_read_directly_only_where_that_is_right(tmp_path, rng, option
         np.testing.assert_array_equal(source[box], values[box])
 
 
-@pytest.mark.parametrize("compressor", [zarr.codecs.ZstdCodec(), zarr.codecs.BloscCodec(), None], ids=str)
+@pytest.mark.parametrize("compressor", [zarr.codecs.ZstdCodec(), zarr.codecs.BloscCodec(), None])
 def test_a_chunk_of_the_wrong_size_is_never_read(tmp_path, rng, compressor):
     for name, size in {"long": 20_000, "short": 15_000}.items():
         array = zarr.create_array(tmp_path / name, data=rng.normal(size=size), chunks=(size,), compressors=compressor)
