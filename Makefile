@@ -8,6 +8,7 @@ demo: .venv/installed
 	$(BIN)/distscore demo
 
 test: .venv/group-test
+	$(BIN)/python -m compileall -q distscore
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadscope
 
 lint: .venv/group-lint .venv/group-test

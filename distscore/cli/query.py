@@ -32,6 +32,7 @@ def query(
     from distscore.report.query import Query, answered
     from distscore.report.table import Order
 
+    names = [name.strip() for given in names or () for name in given.split(",")]
     asked = Query(*(tuple(given or ()) for given in (names, selections, mean, least, most)))
     results = {store: open_results(store) for store in stores}
     sys.stdout.writelines(answered(results, asked, form, Order(sort, descending, limit)))

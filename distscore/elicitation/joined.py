@@ -49,6 +49,10 @@ class _Prefixed(Stage):
     def is_fallback(self) -> bool:
         return self.stage.is_fallback
 
+    @property
+    def advice(self) -> str:
+        return self.stage.advice
+
     def wanted(self, known: Known) -> bool:
         return self.stage.wanted(_own(self.prefix, known))
 

@@ -41,6 +41,8 @@ def write_report(result: ResultLike, path: str | os.PathLike[str], *, overwrite:
     An earlier report is replaced. Any other file is replaced only with `overwrite`.
     """
     path = Path(path)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A report is an HTML page, so {path} must end in .html.")
     try:
         if path.exists() and not overwrite:
             with path.open("rb") as existing:

@@ -1,5 +1,6 @@
 """Answers a query on one result store, or on several side by side."""
 
+import logging
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from distscore.errors import InputError, listed
 from distscore.report.reduce import averaged, can_pool, extreme
 from distscore.report.select import headline, selected
 from distscore.report.table import Format, Order, aligned, cell_text, pieces, printable
+
+log = logging.getLogger(__name__)
 
 _CELLS_IN_MEMORY = 2**22
 _LABELS_SHOWN = 6
@@ -31,6 +34,13 @@ class Query:
                 {name: one.variable.chunk("auto") for name, one in result.items() if one.dtype.kind in "biuf"}
             )
         names = self.names or [name for name in headline(result) if can_pool(result[name], self.mean)]
+        if (self.least or self.most) and not self.names:
+            raise InputError(
+                "--min and --max reduce each variable apart, so name it with --var. "
+                "For the best row, use --sort with --limit 1."
+            )
+        if left_out := [name for name in headline(result) if not self.names and name not in names]:
+            log.info("Left out, since their means would mislead: %s.", listed(left_out))
         if not names:
             raise InputError(f"No headline variable has a mean over {listed(self.mean)}. Name one with --var.")
         answer = extreme(extreme(averaged(result, names, self.mean), "min", self.least), "max", self.most)
@@ -39,7 +49,12 @@ class Query:
 
 def answered(results: Mapping[str, xr.Dataset], query: Query, form: Format, order: Order) -> Iterator[str]:
     """`results` are by the name to show. A table of one store, with nothing asked of it, starts with a summary."""
-    answers = {store: query.answer(result) for store, result in results.items()}
+    answers = {}
+    for store, result in results.items():
+        try:
+            answers[store] = query.answer(result)
+        except InputError as error:
+            raise InputError(f"In {store}: {error}" if len(results) > 1 else str(error)) from None
     if len(answers) == 1:
         if (query, form, order) == (Query(), "table", Order()):
             yield summary(*results.values())

@@ -10,7 +10,7 @@ from distscore.arrays import Array, as_text
 from distscore.data.labels import positions
 from distscore.errors import InputError, listed, require_choice
 
-_SELECTION = re.compile(r"(.+?)([=~])(.+)", re.DOTALL)
+_SELECTION = re.compile(r"([^<>!]+?)([=~])(.+)", re.DOTALL)
 _DATE = re.compile(r"[0-9]{4}(-[0-9]{2}){0,2}([T ][0-9]{2}(:[0-9]{2}){0,2})?")
 _PARSED_AS = {"i": "float64", "u": "float64", "f": "float64", "M": "datetime64"}
 
@@ -22,12 +22,16 @@ def headline(result: xr.Dataset) -> list[str]:
 
 def selected(result: xr.Dataset, selections: Sequence[str]) -> xr.Dataset:
     """Each selection is DIM=A, DIM=A,B, DIM=FROM..TO with either end optional, or DIM~NEAR."""
+    seen = set()
     for selection in selections:
         if not (match := _SELECTION.fullmatch(selection)):
             raise InputError(f"A selection is DIM=A, DIM=A,B, DIM=FROM..TO or DIM~NEAR, and {selection!r} is not.")
         name, operator, text = (part.strip() for part in match.groups())
         choices = [*result.dims, *(name for name, labels in result.coords.items() if labels.ndim == 1)]
         require_choice("dimension", name, dict.fromkeys(choices))
+        if name in seen:
+            raise InputError(f"{name} is selected twice. Give its labels at once, as {name}=A,B or {name}=FROM..TO.")
+        seen.add(name)
         labels = spelled(result[name].values)
         picked = _nearest(name, labels, text) if operator == "~" else _matching(name, labels, text)
         result = result.isel({result[name].dims[0]: np.flatnonzero(picked)})
@@ -46,7 +50,10 @@ def _matching(name: str, labels: Array, text: str) -> Array:
         return np.asarray(labels == text)
     if ".." in text:
         low, _, high = (part.strip() for part in text.partition(".."))
-        if not (inside := _between(name, labels, low, high)).any():
+        inside = _between(name, labels, low, high)
+        if not inside.any() and low and high and not _is_longitude(name, labels):
+            inside = _between(name, labels, high, low)  # latitudes often descend
+        if not inside.any():
             raise InputError(f"{name} has no label in {text}. Its labels are: {listed(labels)}.")
         return inside
     picks = {part.strip(): _equal(name, labels, part.strip()) for part in text.split(",")}
@@ -63,6 +70,7 @@ def _equal(name: str, labels: Array, text: str) -> Array:
     wanted = _parsed(name, labels, text)
     if labels.dtype.kind == "M":
         return np.asarray(labels.astype(wanted.dtype) == wanted)
+    labels = _turned_towards(name, labels, wanted)
     distinct = np.unique(labels[labels == labels])
     found = positions(wanted, distinct)
     return np.isin(labels, distinct[found[found >= 0]])
@@ -70,6 +78,13 @@ def _equal(name: str, labels: Array, text: str) -> Array:
 
 def _between(name: str, labels: Array, low: str, high: str) -> Array:
     inside = np.ones(len(labels), bool)
+    if _is_longitude(name, labels):
+        ends = np.array([_parsed(name, labels, text)[0] for text in (low, high) if text])
+        if len(ends) == 2 and np.isfinite(ends).all():  # eastwards, across any seam
+            width = ends[1] - ends[0]
+            inside = (labels - ends[0]) % 360 <= (width if width >= 360 else width % 360)
+            return np.asarray(inside | _equal(name, labels, low) | _equal(name, labels, high))
+        labels = (labels + 180) % 360 - 180 if (ends < 0).any() else labels % 360 if (ends > 180).any() else labels
     for text, beyond in ((low, np.greater), (high, np.less)):
         if text:
             inside &= beyond(*_comparable(name, labels, text)) | _equal(name, labels, text)
@@ -80,7 +95,18 @@ def _nearest(name: str, labels: Array, text: str) -> Array:
     values, wanted = _comparable(name, labels, text)
     if values.dtype.kind == "U":
         raise InputError(f"The labels of {name} are text, so none is nearest to {text!r}.")
-    return np.asarray(np.arange(len(labels)) == np.argsort(np.abs(values - wanted))[0])
+    return np.asarray(np.arange(len(labels)) == np.argsort(np.abs(_turned_towards(name, values, wanted) - wanted))[0])
+
+
+def _is_longitude(name: str, labels: Array) -> bool:
+    return name.lower() in ("lon", "longitude") and labels.dtype.kind in "iuf"
+
+
+def _turned_towards(name: str, labels: Array, wanted: Array) -> Array:
+    """Longitudes by whole turns to within 180° of the wanted one, so that either convention finds them."""
+    if not (_is_longitude(name, labels) and np.isfinite(wanted).all()):
+        return labels
+    return np.asarray(labels - 360 * np.round((labels - wanted) / 360))
 
 
 def _comparable(name: str, labels: Array, text: str) -> tuple[Array, Array]:

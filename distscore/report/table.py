@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from distscore.errors import require_choice
+from distscore.errors import InputError, require_choice
 from distscore.report.records import by_dimensions, cells, columns, frames
 
 Format: TypeAlias = Literal["table", "csv", "json"]
@@ -23,6 +23,10 @@ class Order:
     sort: str | None = None
     descending: bool = False
     limit: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.descending and self.sort is None:
+            raise InputError("--descending needs --sort COLUMN.")
 
     def applied(self, part: xr.Dataset, usual_limit: int | None = None) -> Iterator[pd.DataFrame]:
         left = self.limit or usual_limit or cells(part)

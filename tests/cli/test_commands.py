@@ -1,8 +1,10 @@
 import json
+import re
 import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -76,10 +78,12 @@ def test_a_stopped_command_resumes(command, rng, ending, status):
     x, y = rng.normal(size=(2, 25_000, 16))
     arguments = ["mmd", save("x.zarr", x), save("y.zarr", y), "--bandwidth", "4", "-o"]
     command(*arguments, "expected.zarr")
-    with subprocess.Popen([sys.executable, "-m", "distscore", *arguments, "out.zarr", "--workers", "1"]) as process:
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    running = [sys.executable, "-m", "distscore", *arguments, "out.zarr", "--workers", "1"]
+    with subprocess.Popen(running, preexec_fn=hear_ctrl_c) as process:
         while process.poll() is None and len(list(Path().glob("out.zarr.partial/*/*with*"))) < 3:
             time.sleep(0.01)
         process.send_signal(ending)
     assert process.returncode == status
-    assert "Resuming x with y" in command(*arguments, "out.zarr").stderr
+    assert re.search("Resuming .*x with y", command(*arguments, "out.zarr").stderr)
     assert_same_bits(ds.open_results("out.zarr"), ds.open_results("expected.zarr"))

@@ -69,3 +69,8 @@ def test_only_a_report_is_replaced_unasked(sample, tmp_path):
     ds.write_report(sample[1], page, overwrite=True)
     ds.write_report(sample[1], page)
     assert "Of 3 groups" in page.read_text()
+
+
+@pytest.mark.parametrize("sample", ["score"], indirect=True)
+def test_one_selected_model_is_not_ranked(sample):
+    assert _kind(sample[2]).finding(sample[2].isel(model=[1])).startswith("Over 72 cases, the CRPS is")

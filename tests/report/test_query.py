@@ -134,3 +134,31 @@ def test_stores_side_by_side():
         ["=1+1", "0.3", "2", "3"],
     )
     assert [row["store"] for row in rows(results=results, names=["crps"])] == ["a"] * 6 + ["b"] * 2
+
+
+@pytest.mark.parametrize("stored", [[0, 5, 180, 350, 356], [0, 5, -180, -10, -4]])
+@pytest.mark.parametrize(
+    ("selection", "positions"),
+    [
+        ("lon=-10..5", [0, 1, 3, 4]),
+        ("lon=355..0", [0, 4]),
+        ("lon=..-5", [2, 3]),
+        ("lon=0..360", [0, 1, 2, 3, 4]),
+        ("lon=-4,350", [3, 4]),
+        ("lon~-3.7", [4]),
+        ("lon~359", [0]),
+    ],
+)
+def test_longitudes_match_in_either_convention(stored, selection, positions):
+    result = xr.Dataset({"at": ("lon", range(5))}, {"lon": np.float32(stored)})
+    assert selected(result, [selection])["at"].values.tolist() == positions
+
+
+def test_options_that_would_mislead_are_refused():
+    with pytest.raises(ds.InputError, match="needs --sort"):
+        Order(descending=True)
+    with pytest.raises(ds.InputError, match="name it with --var"):
+        rows(least=["model"])
+    with pytest.raises(ds.InputError, match="selected twice"):
+        rows(selections=["lat=0.1", "lat=0.2"])
+    assert selected(RESULT, ["lat=0.3..0.2"]).sizes["lat"] == 2

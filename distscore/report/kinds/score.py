@@ -32,7 +32,7 @@ def finding(result: xr.Dataset) -> str:
     name = next((name for name in _SCORES if name in result), None)
     if name is None:
         return f"The rank histogram covers {cases:,} cases."
-    if f"{name}_rank" in result:
+    if f"{name}_rank" in result and result.sizes["model"] > 1:
         return _winners(result[f"{name}_rank"], _SCORES[name])
     mean = result[name] if name == "spread_skill_ratio" else _pooled_but(result, name, ("model", *_SETTINGS))
     by = f", by {' and '.join(map(str, mean.dims))}" if mean.size > 1 else ""
@@ -69,8 +69,10 @@ def _winners(rank: xr.DataArray, title: str) -> str:
     firsts = (rank == 1).stack(cell=[dim for dim in rank.dims if dim != "model"]) if rank.ndim > 1 else rank == 1
     wins = firsts.sum("cell") if rank.ndim > 1 else firsts
     cells, best = rank.size // rank.sizes["model"], greatest(wins.astype(int))["model"]
-    if not wins[best]:
+    if rank.isnull().all():
         return f"The {rank.sizes['model']} models share no case, so they cannot be ranked."
+    if not wins[best]:
+        return f"None of these {rank.sizes['model']} models ranks first by {title}; their ranks are {extent(rank)}."
     sentence = f"Of {rank.sizes['model']} models, {label(rank, 'model', best)} ranks first by {title} on shared cases"
     if cells == 1:
         return sentence + (", level with another." if wins.sum() > 1 else ".")
