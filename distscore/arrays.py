@@ -5,6 +5,8 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from distscore.errors import InputError, listed
+
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Box: TypeAlias = tuple[slice, ...]  # a start and a stop for every axis
 Data: TypeAlias = Any  # what users pass and get back: NumPy, Dask, xarray, pandas or nested lists
@@ -48,9 +50,28 @@ def unmasked(data: Any) -> Array:
     return np.where(data.mask, np.nan, data.data) if is_masked(data) else np.asarray(data)
 
 
+def one_array(name: str, labelled: Any) -> Any:
+    """A DataArray. A Dataset's variables lie along the dimension "variable"."""
+    if not _is_instance(labelled, "xarray", "Dataset"):
+        return labelled
+    variables = list(labelled.data_vars.values())
+    if len({frozenset(variable.dims) for variable in variables}) != 1:
+        raise InputError(f"The variables of {name} ({listed(labelled.data_vars)}) differ in dimensions. Pick one.")
+    return labelled.to_dataarray("variable") if len(variables) > 1 else variables[0]
+
+
 def as_text(values: Array) -> Array:
     """Fixed-width text. NumPy will not convert its own variable-width text, as Zarr returns it, directly."""
     return (values.astype(object) if values.dtype.kind == "T" else values).astype(str)
+
+
+def as_list(given: Any) -> list[Any]:
+    """For an argument that may be one item, several or None."""
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+
+
+def rounded_up(count: int, step: int) -> int:
+    return count + -count % step
 
 
 def length(span: slice) -> int:

@@ -1,4 +1,4 @@
-"""The errors that distscore raises on purpose."""
+"""The errors that distscore raises on purpose, and help with wording them."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -34,3 +34,8 @@ def listed(items: Iterable[object], most: int = 20) -> str:
     words = [str(item) for item in items]
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
+
+
+def printable(text: str) -> str:
+    """Text that cannot move the cursor or recolour the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

@@ -17,7 +17,7 @@ from distscore.engine.results import open_results
 from distscore.engine.workers import Venue
 from distscore.errors import InputError
 from distscore.jobfile import JobLike, load
-from distscore.places import place, refuse_credentials
+from distscore.places import place
 from distscore.profiles.reading import ProfileLike, read_profile
 from distscore.spec import Job
 
@@ -58,8 +58,6 @@ def run(
 
 def specified(job: JobLike, output: str | os.PathLike[str] | None = None, settings: Sequence[str] = ()) -> Job:
     """The validated job, with the output and the keys that were given beside it."""
-    if isinstance(job, str):
-        refuse_credentials(job)
     spec = load(job, settings)
     return spec if output is None else spec.model_copy(update={"output": place(output)})
 
@@ -85,7 +83,7 @@ def checked(job: Job, venue: Venue, *, overwrite: bool) -> tuple[Output, Work]:
 def prepare(job: Job) -> Work:
     """Open and check the inputs, and plan the work."""
     catalog = Catalog(job.output)
-    plan = job.computation(catalog).as_job()
+    plan = job.plan(catalog)
     resolved = job.resolved()
     provenance = {"kind": job.kind, "job": json.dumps(resolved), "seed": resolved.get("seed", 0)}
     return Work(plan, catalog, job.settings(), provenance)

@@ -2,22 +2,21 @@
 
 import json
 import operator
-import os
 import pkgutil
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import tomli_w
 from pydantic import TypeAdapter
-from pydantic_core import to_jsonable_python
 
 from distscore.errors import InputError, listed, require_choice
 from distscore.spec import Job
+from distscore.toml_files import FileOrKeys, keys_of, plain
 
-JobLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Job
+JobLike: TypeAlias = FileOrKeys | Job
 
 # Imported on demand, so that a job pays only for its own kind.
 KINDS = {
@@ -31,14 +30,13 @@ EXPERIMENTS = {  # the kind "sweep", by its key `experiment`
     "convergence": "distscore.elicitation.experiments.jobs:ConvergenceJob",
     "incentives": "distscore.elicitation.experiments.jobs:IncentivesJob",
 }
-MOST_BYTES = 2**20
 
 
 def load(job: JobLike, settings: Sequence[str] = ()) -> Job:
     """The validated job. Each of `settings` is KEY=VALUE, and replaces a key; a dot reaches into a table."""
     if isinstance(job, Job):
         return job
-    keys, base = (_plain(job), None) if isinstance(job, Mapping) else (_read(job), Path(job).absolute().parent)
+    keys, base = keys_of(job, "job")
     for setting in settings:
         _apply(setting, keys)
     kind: type[Job] = pkgutil.resolve_name(_home(keys))
@@ -75,30 +73,6 @@ def _home(keys: dict[str, Any]) -> str:
     return EXPERIMENTS[keys["experiment"]]
 
 
-def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            text = file.read(MOST_BYTES + 1)
-        if len(text) <= MOST_BYTES:
-            return _plain(tomllib.loads(text))
-    except OSError as error:
-        raise InputError(f"Cannot read the job file {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"The job file {path} is not UTF-8 text. Save it as UTF-8.") from error
-    except (ValueError, RecursionError) as error:
-        hint = " Put a Windows path in single quotes." if "\\" in text else ""
-        raise InputError(f"The job file {path} is not valid TOML: {error}.{hint}") from error
-    raise InputError(f"The job file {path} is larger than the limit of 1 MiB.")
-
-
-def _plain(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy in which paths, dates, tuples and NumPy values are the text, lists and numbers of a file."""
-    try:
-        return dict(to_jsonable_python(dict(keys), fallback=lambda value: value.tolist()))
-    except (AttributeError, ValueError) as error:
-        raise InputError(f"A job holds only text, numbers, lists and tables: {error}") from error
-
-
 def _apply(setting: str, keys: dict[str, Any]) -> None:
     key, equals, text = setting.partition("=")
     if not equals:
@@ -109,6 +83,6 @@ def _apply(setting: str, keys: dict[str, Any]) -> None:
         if not isinstance(keys, dict):
             raise InputError(f"Cannot set {key}: {table} is not a table.")
     try:
-        keys[name] = _plain(tomllib.loads(f"value = {text}"))["value"]
+        keys[name] = plain(tomllib.loads(f"value = {text}"), "job")["value"]
     except (ValueError, RecursionError):
         keys[name] = text.strip()  # a shell has removed the quotes

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import xarray as xr
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -18,12 +19,14 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from distscore.data.catalog import Catalog
-from distscore.data.files import stamp_of, stamps_under
 from distscore.data.table_sql import DateOrder, Decimal
 from distscore.data.tables import Table, open_table
 from distscore.engine.layout import Computation
+from distscore.engine.plan import Plan
 from distscore.errors import InputError, unknown
 from distscore.places import place
+
+TABLE_OPTIONS = ("sheet", "header", "decimal", "dates")
 
 
 def _resolved(given: str, info: ValidationInfo) -> str:
@@ -71,20 +74,23 @@ class TableSpec(Spec):
     def table(self, role: str, catalog: Catalog, location: str | None = None) -> Table:
         """The table at `path`, or at a place within it, as one of the job's inputs."""
         location = location or self.path
-        options = self.model_dump(include={"sheet", "header", "decimal", "dates"})
-        table = open_table(location, where=self.where or (), **options)
-        catalog.watch(role, location, lambda: stamps_under(location) or {location: stamp_of(location)})
+        table = open_table(location, where=self.where or (), **self.table_options)
+        catalog.watch_place(role, location)
         return table
+
+    @property
+    def table_options(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in TABLE_OPTIONS}
 
 
 class Job(Spec, ABC):
-    """A kind of job: its keys, and the computation that they describe."""
+    """A kind of job: its keys, and the plan that they describe."""
 
     kind: str
     output: Place | None = None
 
     @abstractmethod
-    def computation(self, catalog: Catalog) -> Computation:
+    def plan(self, catalog: Catalog) -> Plan[xr.Dataset]:
         """Open the inputs through the catalog, check them, and plan the work."""
 
     def resolved(self) -> dict[str, Any]:
@@ -94,6 +100,16 @@ class Job(Spec, ABC):
     def settings(self) -> dict[str, Any]:
         """What decides the result. Where the files lie does not."""
         return self.model_dump(mode="json", exclude_none=True, exclude={"output"}, context={"without_places": True})
+
+
+class ComputedJob(Job, ABC):
+    """One whose result has a layout that is known before it runs, as that of a Python function is."""
+
+    @abstractmethod
+    def computation(self, catalog: Catalog) -> Computation: ...
+
+    def plan(self, catalog: Catalog) -> Plan[xr.Dataset]:
+        return self.computation(catalog).as_job()
 
 
 def _explained(errors: list[ErrorDetails], given: Mapping[str, Any]) -> str:

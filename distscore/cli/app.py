@@ -34,14 +34,6 @@ def _distscore(
     """Kernel scores, Gram sums and MMD, blockwise on Dask."""
 
 
-@app.command()
-def schema() -> None:
-    """Print the JSON Schema of job files, for editors."""
-    from distscore.jobfile import json_schema
-
-    print(json_schema())
-
-
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     # Importing the libraries makes a million lasting objects, which the collector would search again and again.

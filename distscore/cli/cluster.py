@@ -14,7 +14,7 @@ from typer import Argument, Exit, Option, Typer
 
 from distscore.cli.jobs import JobFile, Settings
 from distscore.cli.running import Running, with_options
-from distscore.errors import InputError
+from distscore.errors import InputError, printable
 
 if TYPE_CHECKING:
     from distscore.engine.status import Status
@@ -123,7 +123,7 @@ def _show(found: "Status", *, as_json: bool) -> None:
     }
     for name, value in lines.items():
         if value:  # it comes from a store, so it may not steer the terminal
-            print(f"{name:12} {''.join(letter if letter.isprintable() else ' ' for letter in str(value))}")
+            print(f"{name:12} {printable(str(value))}")
 
 
 def _driver(found: "Status") -> str | None:

@@ -1,4 +1,4 @@
-"""`run` and `plan`: the commands that take a job file."""
+"""The commands for job files: `run`, `plan` and `schema`."""
 
 from typing import Annotated
 
@@ -32,3 +32,11 @@ def plan(job: JobFile, running: Running, settings: Settings = None) -> None:
 
     venue = venue_of(running.scheduler, running.cluster, running.workers, running.memory)
     print(outlook(prepare(specified(job, running.output, settings or ())).plan, venue))
+
+
+@commands.command()
+def schema() -> None:
+    """Print the JSON Schema of job files, for editors."""
+    from distscore.jobfile import json_schema
+
+    print(json_schema())

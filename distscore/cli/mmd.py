@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from distscore.cli.kernel import BandwidthOption, DegreeOption, ExponentOption, KernelOption, NuOption, bandwidth_key
-from distscore.cli.running import MissingChunksOption, job_command, with_options
+from distscore.cli.kernel import KernelOptions
+from distscore.cli.running import MissingChunksOption, job_command, split, with_options
 from distscore.cli.table import Reading
 from distscore.errors import InputError
 
@@ -33,13 +33,12 @@ class _Choosing:
     ) -> dict[str, Any]:
         from distscore.data.tables import is_table
 
-        columns = [name.strip() for names in self.columns or () for name in names.split(",")]
         are_for_other = other and is_table(other) and not is_table(path)
         return {
             "path": path,
             "variable": variable,
             "sample_dim": self.sample_dim or None,
-            "columns": None if are_for_other else columns or None,
+            "columns": None if are_for_other else split(self.columns),
             "weights": self.weights,
             "missing_chunks": self.missing_chunks,
             **reading.keys(),
@@ -71,29 +70,24 @@ class _Asking:
 
 @commands.command()
 @job_command
-@with_options(choosing=_Choosing, asking=_Asking, reading=Reading)
+@with_options(choosing=_Choosing, kernel_options=KernelOptions, asking=_Asking, reading=Reading)
 def mmd(
     choosing: _Choosing,
+    kernel_options: KernelOptions,
     asking: _Asking,
     reading: Reading,
     x: Annotated[str, Argument(metavar="X", help="A Zarr store, NetCDF or .npy file, or a table; a path or URL.")],
     y: Annotated[str | None, Argument(metavar="[Y]", help="The samples to compare with X.")] = None,
-    kernel: KernelOption = None,
-    bandwidth: BandwidthOption = None,
-    nu: NuOption = None,
-    exponent: ExponentOption = None,
-    degree: DegreeOption = None,
 ) -> dict[str, Any]:
     """Compare two sample sets, or the groups of one, by their squared MMD."""
     if y is None and ((choosing.x_where and choosing.y_where) or choosing.y_variable):
         y = x
     if y is None and (asking.by is None or choosing.y_where):
         raise InputError("Give Y, or split X: in two with --x-where and --y-where, or into groups with --by.")
-    given = {"name": kernel, "bandwidth": bandwidth_key(bandwidth), "nu": nu, "exponent": exponent, "degree": degree}
     return {
         "kind": "mmd",
         "x": choosing.side(x, y, choosing.variable, choosing.x_where, reading),
         "y": y and choosing.side(y, x, choosing.y_variable or choosing.variable, choosing.y_where, reading),
-        "kernel": given if any(value is not None for value in given.values()) else None,
+        "kernel": kernel_options.keys(),
         **vars(asking),
     }

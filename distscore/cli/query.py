@@ -6,6 +6,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
+from distscore.cli.running import split
+
 commands = Typer()
 
 Selections = Annotated[
@@ -32,8 +34,7 @@ def query(
     from distscore.report.query import Query, answered
     from distscore.report.table import Order
 
-    names = [name.strip() for given in names or () for name in given.split(",")]
-    asked = Query(*(tuple(given or ()) for given in (names, selections, mean, least, most)))
+    asked = Query(*(tuple(given or ()) for given in (split(names), selections, mean, least, most)))
     results = {store: open_results(store) for store in stores}
     sys.stdout.writelines(answered(results, asked, form, Order(sort, descending, limit)))
 

@@ -88,6 +88,11 @@ def job_command(build: Callable[..., dict[str, Any]]) -> Callable[..., None]:
     return with_options(running=Running, saving=Saving)(command)
 
 
+def split(given: list[str] | None) -> list[str] | None:
+    """The names in an option that may be repeated, or hold several between commas."""
+    return [name.strip() for text in given or () for name in text.split(",")] or None
+
+
 def _without_none(keys: dict[str, Any]) -> dict[str, Any]:
     given = {key: value for key, value in keys.items() if value is not None}
     return {key: _without_none(value) if isinstance(value, dict) else value for key, value in given.items()}

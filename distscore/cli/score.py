@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from distscore.cli.kernel import BandwidthOption, DegreeOption, ExponentOption, KernelOption, NuOption, bandwidth_key
-from distscore.cli.running import MissingChunksOption, job_command, with_options
+from distscore.cli.kernel import KernelOptions
+from distscore.cli.running import MissingChunksOption, job_command, split, with_options
 from distscore.cli.table import Reading
 from distscore.errors import InputError
 
@@ -42,11 +42,6 @@ class Scores:
     feature_weights: Annotated[str | None, Option(metavar="NAME", help="A variable, or latitude.")] = None
     threshold: Annotated[list[float] | None, Option(metavar="T", help="For the Brier score of exceeding it.")] = None
     order: Annotated[float | None, Option(metavar="P", help="Of the variogram score. [default: 0.5]")] = None
-    kernel: KernelOption = None
-    bandwidth: BandwidthOption = None
-    nu: NuOption = None
-    exponent: ExponentOption = None
-    degree: DegreeOption = None
     almost_fair: Annotated[float | None, Option(metavar="A", help="Also give the almost fair score, as 0.95.")] = None
     transform: Annotated[str | None, Option(metavar="NAME", help="sqrt, log1p or log, applied first.")] = None
     threshold_weight: Annotated[str | None, Option(metavar="A..B", help="Attend to these thresholds, as 10..")] = None
@@ -55,14 +50,11 @@ class Scores:
     nan_policy: Annotated[str | None, Option(metavar="NAME", help="omit (default), propagate or raise.")] = None
 
     def keys(self) -> dict[str, Any]:
-        kernel = {"name": self.kernel, "bandwidth": bandwidth_key(self.bandwidth)}
-        kernel |= {"nu": self.nu, "exponent": self.exponent, "degree": self.degree}
         same = ("feature_weights", "order", "almost_fair", "transform", "nan_policy")
         return {
-            "scores": _split(self.score),
-            "vector_dims": _split(self.vector_dim),
+            "scores": split(self.score),
+            "vector_dims": split(self.vector_dim),
             "thresholds": self.threshold or None,
-            "kernel": kernel if any(value is not None for value in kernel.values()) else None,
             "threshold_weight": _ends(self.threshold_weight, "lower", "upper", float),
             "outcome_weight": _ends(self.outcome_weight, "lower", "upper", float),
             "anomalies": _ends(self.anomalies, "start", "end", str),
@@ -86,12 +78,12 @@ class Means:
     def keys(self) -> dict[str, Any]:
         regions = {name: filters.split() for name, _, filters in (text.partition(":") for text in self.region or ())}
         same = {key: value for key, value in vars(self).items() if key != "region"}
-        return {**same, "by": _split(self.by), "regions": regions or None}
+        return {**same, "by": split(self.by), "regions": regions or None}
 
 
 @commands.command()
 @job_command
-@with_options(layout=Layout, reading=Reading, scores=Scores, means=Means)
+@with_options(layout=Layout, reading=Reading, scores=Scores, kernel_options=KernelOptions, means=Means)
 def score(
     forecast: Annotated[
         str, Argument(metavar="FORECAST", help="A store, a table, a quoted pattern of files or a hub.")
@@ -99,6 +91,7 @@ def score(
     layout: Layout,
     reading: Reading,
     scores: Scores,
+    kernel_options: KernelOptions,
     means: Means,
     observations: Annotated[str | None, Argument(metavar="[OBSERVED]", help="Unless FORECAST holds them.")] = None,
     variable: Annotated[list[str] | None, Option(metavar="NAME", help="Needed where a store holds several.")] = None,
@@ -110,8 +103,8 @@ def score(
 ) -> dict[str, Any]:
     """Score ensemble forecasts against observations, and compare models."""
     both = {**reading.keys(), "where": None, "missing_chunks": missing_chunks}
-    shared = {**both, **{key: value or None for key, value in vars(layout).items()}, "variable": _split(variable)}
-    shared |= {"members": _split([layout.members] if layout.members else None), "observed": observed}
+    shared = {**both, **{key: value or None for key, value in vars(layout).items()}, "variable": split(variable)}
+    shared |= {"members": split([layout.members] if layout.members else None), "observed": observed}
     forecasts = [{"path": forecast, "name": name, **shared}, *({**_named(text), **shared} for text in against or ())]
     forecasts = [{key: value for key, value in keys.items() if value is not None} for keys in forecasts]
     return {
@@ -119,13 +112,10 @@ def score(
         "forecast": forecasts if against else forecasts[0],
         "observed": observations and {"path": observations, "time": observed_time, **both},
         "where": reading.where or None,
+        "kernel": kernel_options.keys(),
         **scores.keys(),
         **means.keys(),
     }
-
-
-def _split(names: list[str] | None) -> list[str] | None:
-    return [name.strip() for text in names or () for name in text.split(",")] or None
 
 
 def _named(text: str) -> dict[str, str]:

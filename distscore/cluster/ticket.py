@@ -88,4 +88,4 @@ def start_driver(ticket: Path, venue: Venue, lease: Lease) -> None:
             start_new_session=True,
         )
     lease.hand_over(pid=keeper.pid, processes=[process_identity(keeper.pid)])
-    threading.Thread(target=keeper.wait, daemon=True).start()  # or it would stay as a zombie under a long session
+    threading.Thread(target=keeper.wait, daemon=True).start()  # or it would stay as a zombie while this process lives

@@ -56,6 +56,10 @@ class Catalog:
         self._inputs[role] = _Watched(location, look(), look)
         return self._inputs[role].stamps
 
+    def watch_place(self, role: str, location: str) -> None:
+        """The same for one file, or for all the files in a folder."""
+        self.watch(role, location, lambda: files.stamps_under(location) or {location: files.stamp_of(location)})
+
     def watch_files(self, role: str, locations: Sequence[str]) -> None:
         """The same for files that were picked from a folder, in which the output may lie too."""
 

@@ -1,4 +1,4 @@
-"""Selects labels by the filters that also select a table's rows: "lead<=2", "station=a,b", "time>=2001-06"."""
+"""Filters, which select a store's labels or a table's rows: "lead<=2", "station=a,b", "time>=2001-06"."""
 
 import re
 from collections.abc import Sequence
@@ -29,6 +29,10 @@ class Filter(NamedTuple):
     def __str__(self) -> str:
         return "".join(self)
 
+    @property
+    def labels(self) -> list[str]:
+        return [part.strip() for part in self.text.split(",")]
+
     def passes(self, labels: Array | times.Times, units: str = "") -> Array:
         """A number matches within rounding, and a date such as 2015 stands for all that it spans."""
         if isinstance(labels, times.Times):
@@ -38,7 +42,7 @@ class Filter(NamedTuple):
             values = times.times_of(labels).keys if is_date else labels
         values = as_text(values) if values.dtype.kind in "OSTb" else values
         is_list = self.operator in ("=", "!=") and not (values.dtype.kind == "U" and self.text in values)
-        texts = [part.strip() for part in self.text.split(",")] if is_list else [self.text]
+        texts = self.labels if is_list else [self.text]
         spans = [times.period_of(text) if is_date else (self._label(text, values, units),) * 2 for text in texts]
         first, last = spans[0]
         if self.operator in ("=", "!="):

@@ -18,10 +18,14 @@ def open_store(location: str, variable: str | None = None) -> tuple[Store, str |
         raise InputError(f"Cannot read {location}: {error or type(error).__name__}") from error
 
 
+def is_zarr(location: str) -> bool:
+    system, path = file_system(location)
+    return any(system.isfile(f"{path}/{marker}") for marker in ("zarr.json", ".zgroup", ".zarray"))
+
+
 def _open(location: str, group: str, name: str | None) -> tuple[Store, str | None]:
     system, path = file_system(location)
-    markers = (f"{path}/{marker}" for marker in ("zarr.json", ".zgroup", ".zarray"))
-    if any(map(system.isfile, markers)):
+    if is_zarr(location):
         if name is None and is_array_in_group(location):
             location, _, name = location.rpartition("/")
         return ZarrStore(f"{location}/{group}".rstrip("/")), name

@@ -8,7 +8,7 @@ import numpy as np
 
 from distscore.arrays import Array, Box
 from distscore.data.labelled import spelled
-from distscore.data.stored import chunk_box
+from distscore.data.stored import chunk_box, chunk_counts, chunks_touched
 from distscore.errors import InputError
 
 
@@ -32,9 +32,9 @@ class Gaps:
 
     @classmethod
     def of(cls, title: str, shape: tuple[int, ...], chunks: tuple[int, ...], absent: Sequence[Box]) -> Self:
-        is_absent = np.zeros([-(-size // chunk) for size, chunk in zip(shape, chunks, strict=True)], bool)
+        is_absent = np.zeros(chunk_counts(shape, chunks), bool)
         for box in absent:
-            is_absent[tuple(slice(at.start // n, -(-at.stop // n)) for at, n in zip(box, chunks, strict=True))] = True
+            is_absent[np.ix_(*chunks_touched(box, chunks))] = True
         return cls(title, shape, chunks, is_absent)
 
     def __getitem__(self, box: Box) -> Array:

@@ -1,5 +1,7 @@
 """Matches one coordinate's labels with another's."""
 
+import re
+
 import numpy as np
 
 from distscore.arrays import Array
@@ -7,6 +9,7 @@ from distscore.errors import InputError, listed
 
 _ROUNDING = 4 * float(np.finfo(np.float32).eps)
 _SHARE_OF_SPACING = 0.25
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def positions(wanted: Array, among: Array) -> Array:
@@ -22,6 +25,15 @@ def positions(wanted: Array, among: Array) -> Array:
     tolerance = min(_ROUNDING * np.abs(ascending).max(), _SHARE_OF_SPACING * spacing)
     found = pd.Index(ascending).get_indexer(pd.Index(wanted.astype(float)), method="nearest", tolerance=tolerance)
     return np.where(found < 0, -1, order[found])
+
+
+def plain(labels: Array) -> Array:
+    """Whole numbers as integers, whether they were read as reals or as text. Text such as 01 or 1.10 stays text."""
+    if labels.dtype.kind == "f":
+        are_whole = (np.abs(labels) < 2**53).all() and not (labels % 1).any()
+    else:
+        are_whole = labels.dtype == object and all(_WHOLE.fullmatch(str(label)) for label in labels)
+    return labels.astype(np.int64) if are_whole else labels
 
 
 def reordering(labels: Array, like: Array, dim: str, names: tuple[str, str]) -> Array | None:

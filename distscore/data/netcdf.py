@@ -10,7 +10,7 @@ import xarray as xr
 
 from distscore.arrays import Array, Box
 from distscore.data.files import Stamps
-from distscore.data.stored import Store, Variable, chunk_box
+from distscore.data.stored import Store, Variable, chunk_box, chunk_counts
 from distscore.places import file_system, is_remote
 
 ENGINES = {b"\x89HDF": "h5netcdf", b"CDF\x01": "scipy", b"CDF\x02": "scipy"}  # by a file's first bytes
@@ -81,7 +81,7 @@ class NetcdfStore(Store):
             if chunks:
                 stored.chunk_iter(lambda chunk: written.add(chunk.chunk_offset))
         chunks = chunks or shape
-        for index in np.ndindex(*(-(-size // chunk) for size, chunk in zip(shape, chunks, strict=True))):
+        for index in np.ndindex(*chunk_counts(shape, chunks)):
             box = chunk_box(index, chunks, shape)
             if tuple(span.start for span in box) not in written:
                 yield box

@@ -72,9 +72,6 @@ class Described:
         """Of the ensemble."""
         return int(np.prod([self.array.sizes[dim] for dim in self.members]))
 
-    def coordinate(self, role: str) -> xr.Variable | None:
-        return self.array[self.roles[role]].variable if role in self.roles else None
-
     def dims_of(self, *roles: str) -> tuple[str, ...]:
         found = {dim for role in roles if role in self.roles for dim in self.array[self.roles[role]].dims}
         return tuple(str(dim) for dim in self.array.dims if dim in found)

@@ -39,6 +39,15 @@ def unnamed_dims(count: int) -> tuple[str, ...]:
     return tuple(f"dim_{axis}" for axis in range(count))
 
 
+def chunk_counts(shape: tuple[int, ...], chunks: tuple[int, ...]) -> list[int]:
+    return [-(-size // max(1, chunk)) for size, chunk in zip(shape, chunks, strict=True)]
+
+
+def chunks_touched(box: Box, chunks: tuple[int, ...]) -> list[range]:
+    """Their numbers along each axis."""
+    return [range(span.start // chunk, -(-span.stop // chunk)) for span, chunk in zip(box, chunks, strict=True)]
+
+
 def chunk_box(index: tuple[int, ...], chunks: tuple[int, ...], shape: tuple[int, ...]) -> Box:
     axes = zip(index, chunks, shape, strict=True)
     return tuple(slice(number * chunk, min((number + 1) * chunk, size)) for number, chunk, size in axes)

@@ -1,5 +1,6 @@
 """The database through which tables are read, and the SQL that turns cells into text, numbers and times."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -78,6 +79,14 @@ def as_time(cell: str, order: DateOrder | None, title: str) -> str:
              WHEN regexp_matches({tidy}, '^\\d{{4}}[/-]') THEN try_cast({tidy} AS TIMESTAMPTZ)::TIMESTAMP
              ELSE try_strptime({tidy}, [{formats}]) END,
         {_refusal(cell, title, "a date. Write dates like 2024-01-31.")})"""
+
+
+def within_period(time: str, text: str, order: DateOrder | None, title: str) -> tuple[str, str]:
+    """A timestamp and a date, ready to compare. A year, a month or a day stands for all that it spans."""
+    if re.search(r":|\dT\d", text):
+        return time, as_time(f"({literal(text)})", order, title)
+    period = "year" if len(text) == len("2024") else "month" if re.fullmatch(r"\d{4}-\d\d", text) else "day"
+    return f"date_trunc('{period}', {time})", as_time(f"({literal(text + '-01' * (period == 'year'))})", order, title)
 
 
 def _refusal(cell: str, title: str, expected: str) -> str:

@@ -20,6 +20,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from distscore.data import table_sql
+from distscore.data.filters import Filter
 from distscore.data.table_files import HEAD_ROWS, NUMBER, SUFFIXES, Head, head_of
 from distscore.data.table_sql import MISSING, NUMERIC_DATE, Database, DateOrder, Decimal, database, literal
 from distscore.errors import InputError, listed, unknown
@@ -32,12 +33,11 @@ log = logging.getLogger(__name__)
 Kind: TypeAlias = Literal["number", "time", "text"]
 
 _TIME = re.compile(
-    r"\d{4}-\d\d$|\d{1,4}([./-])\d\d?\1\d{1,4}\b|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}"
+    r"\d{4}-\d\d$|\d{1,4}([./-])\d\d?\1\d{1,4}(\b|T\d)|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}"
 )
 _WRITERS_INDEX = re.compile(r"|unnamed:_\d+|__index_level_\d+__|\.\.\.1|rownames?")
 _IDENTIFIER = re.compile(r"(.*[_.])?(id|idx|index)|row|no\.?|#")
 _TOTAL = re.compile(r"((grand )?totals?|sum|average):?", re.IGNORECASE)
-_FILTER = re.compile(r"(.+?)(!=|<=|>=|==|=|<|>)(.*)", re.DOTALL)
 _FEWEST_ROWS_TO_SEE_A_COUNTER = 8
 
 
@@ -58,12 +58,13 @@ def open_table(
     head = head_of(location, sheet, header)
     if not head.rows:
         raise InputError(f"{location} has a header and no rows.")
-    if total := _total_row(head, where):
+    filters = tuple(map(Filter.parse, where))
+    if total := _total_row(head, filters):
         raise InputError(
             f"The last row of {location} looks like a total of the others. "
             f"Leave it out with --where {shlex.quote(total)}, or rename it if it is data."
         )
-    return Table(location, head, decimal or _usual_decimal(head), dates, tuple(where))
+    return Table(location, head, decimal or _usual_decimal(head), dates, filters)
 
 
 def folded(name: str) -> str:
@@ -80,7 +81,7 @@ class Table:
     head: Head = field(repr=False)
     decimal: Decimal
     dates: DateOrder | None
-    filters: tuple[str, ...]
+    filters: tuple[Filter, ...]
 
     @property
     def columns(self) -> list[str]:
@@ -106,8 +107,8 @@ class Table:
         return list(dict.fromkeys(picked))
 
     def measures(self, besides: Collection[str] = ()) -> list[str]:
-        """The columns of numbers, for a caller who named none. Raises if one of them may be an index."""
-        taken = {self.column(name) for name in besides}
+        """The columns of numbers, besides those that filter the rows. Raises if one of them may be an index."""
+        taken = {self.column(name) for name in (*besides, *(one.name for one in self.filters))}
         others = [name for name in self.columns if name not in taken]
         numbers = [name for name in others if self.kind(name) == "number" and self.sample(name)]
         if suspects := [repr(name) for name in numbers if self.is_index(name)]:
@@ -140,7 +141,7 @@ class Table:
 
     def rows(self, db: Database) -> str:
         """SQL for the rows that pass the filters, in the file's order."""
-        conditions = [self._condition(text) for text in self.filters]
+        conditions = map(self._condition, self.filters)
         return f"(FROM {self.head.file.rows(db)} WHERE {' AND '.join(conditions) or 'true'})"
 
     def text(self, name: str) -> str:
@@ -167,8 +168,11 @@ class Table:
                 f"SELECT {', '.join(f'{cell} AS v{at}' for at, cell in enumerate(cells))} FROM {self.rows(db)}"
             ).df()
         if frame.empty:
-            raise InputError(f"No row of {self.location} has {' and '.join(self.filters)}.")
+            raise self.no_rows()
         return frame.set_axis([*numbers, *texts, *times], axis="columns")
+
+    def no_rows(self) -> InputError:
+        return InputError(f"No row of {self.location} has {' and '.join(map(str, self.filters))}.")
 
     def _position(self, name: str) -> int:
         header = self.head.header
@@ -204,29 +208,31 @@ class Table:
             )
         return "day-first" if first > 12 else "month-first"
 
-    def _condition(self, text: str) -> str:
-        if not (match := _FILTER.fullmatch(text)):
-            raise InputError(f'A filter is like "model=a,b", "model!=c" or "horizon<=2", and {text!r} is not.')
-        name, operator, given = (part.strip() for part in match.groups())
-        kind, title = self.kind(name), f"The filter {text!r}"
-        is_list = operator in ("=", "==", "!=") and given not in self.sample(name)
-        wanted = [part.strip() for part in given.split(",")] if is_list else [given]
+    def _condition(self, one: Filter) -> str:
+        is_range = one.operator not in ("=", "!=")
+        wanted = [one.text] if is_range or one.text in self.sample(one.name) else one.labels
+        pairs = self._compared(one, wanted)
+        if is_range:
+            return f"{pairs[0][0]} {one.operator} {pairs[0][1]}"
+        values: dict[str, list[str]] = {}
+        for cell, value in pairs:
+            values.setdefault(cell, []).append(value)
+        among = " OR ".join(f"{cell} IN ({', '.join(own)})" for cell, own in values.items())
+        return f"{'NOT ' * (one.operator == '!=')}coalesce({among}, false)"
+
+    def _compared(self, one: Filter, wanted: list[str]) -> list[tuple[str, str]]:
+        """SQL for the cell, and for what it is compared with, for each wanted label."""
+        name, kind, title = one.name, self.kind(one.name), f"The filter {str(one)!r}"
         if kind == "number" and all(map(NUMBER.fullmatch, wanted)):
-            cell, values = self.number(name), [table_sql.as_number(literal(one), ".", "", title) for one in wanted]
-        elif kind == "time" and all(map(_TIME.match, wanted)):
-            cell, values = (
-                self.time(name),
-                [table_sql.as_time(f"({literal(one)})", self.dates, title) for one in wanted],
-            )
-        else:
-            cell, values = self.text(name), [table_sql.as_text(literal(one)) for one in wanted]
-            if operator in ("=", "==", "!="):
-                self._require_present(name, wanted)
-            elif kind != "text":
-                raise InputError(f"{title} compares a column of {kind}s with something else.")
-        if operator in ("<", "<=", ">", ">="):
-            return f"{cell} {operator} {values[0]}"
-        return f"{'NOT ' * (operator == '!=')}coalesce({cell} IN ({', '.join(values)}), false)"
+            return [(self.number(name), table_sql.as_number(literal(text), ".", "", title)) for text in wanted]
+        if kind == "time" and all(_TIME.match(text) or re.fullmatch(r"\d{4}(\d{4})?", text) for text in wanted):
+            cell = self.time(name)
+            return [table_sql.within_period(cell, text, self.dates, title) for text in wanted]
+        if one.operator in ("=", "!="):
+            self._require_present(name, wanted)
+        elif kind != "text":
+            raise InputError(f"{title} compares a column of {kind}s with something else.")
+        return [(self.text(name), table_sql.as_text(literal(text))) for text in wanted]
 
     def _require_present(self, name: str, labels: list[str]) -> None:
         """A misspelt label would otherwise filter the wrong rows in silence."""
@@ -244,11 +250,11 @@ def _is_writers_index(name: str) -> bool:
     return bool(_WRITERS_INDEX.fullmatch(name.lower().replace(" ", "_")))
 
 
-def _total_row(head: Head, filters: Sequence[str]) -> str | None:
+def _total_row(head: Head, filters: Sequence[Filter]) -> str | None:
     """The filter that removes a spreadsheet's closing total, if there is one that no filter mentions."""
     for at, cell in enumerate(head.rows[-1] if len(head.rows) < HEAD_ROWS else ()):
         is_total = _TOTAL.fullmatch(cell) and sum(row[at] == cell for row in head.rows) == 1 < len(head.rows)
-        if is_total and not any(folded(text).startswith(folded(head.header[at])) for text in filters):
+        if is_total and not any(folded(one.name) == folded(head.header[at]) for one in filters):
             return f"{head.header[at]}!={cell}"
     return None
 

@@ -14,7 +14,7 @@ from zarr.storage import LocalStore
 
 from distscore.arrays import Array, Box, Source, length
 from distscore.blocks import overlap, store_behind
-from distscore.data.stored import chunk_box
+from distscore.data.stored import chunk_box, chunks_touched
 
 _COMPRESSORS = {"zstd": numcodecs.Zstd(), "blosc": numcodecs.Blosc()}  # each stream describes itself
 # xarray's wrappers that change no value. Any other means that it decodes or selects.
@@ -37,8 +37,7 @@ class LocalChunks:
     def __getitem__(self, box: Box) -> Array:
         box = tuple(slice(*span.indices(size)) for span, size in zip(box, self.shape, strict=True))
         values = np.empty([length(span) for span in box], self.dtype)
-        numbers = (range(at.start // size, -(-at.stop // size)) for at, size in zip(box, self.chunks, strict=True))
-        for index in product(*numbers):
+        for index in product(*chunks_touched(box, self.chunks)):
             extent = chunk_box(index, self.chunks, self.shape)
             target = values[overlap(extent, within=box)]
             if target.shape == self.chunks and target.flags.c_contiguous:

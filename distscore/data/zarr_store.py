@@ -15,7 +15,7 @@ import zarr
 
 from distscore.arrays import Box
 from distscore.data.files import Stamps, stamp_of, stamps_under
-from distscore.data.stored import Store, Variable, chunk_box, unnamed_dims
+from distscore.data.stored import Store, Variable, chunk_box, chunk_counts, unnamed_dims
 from distscore.data.zarr_chunks import quickest
 from distscore.places import file_system
 
@@ -58,9 +58,7 @@ class ZarrStore(Store):
 
     def _chunk_files(self, name: str) -> dict[str, tuple[int, ...]]:
         array, folder = self._arrays[name], self._folder(name)
-        counts = [
-            -(-size // max(1, chunk)) for size, chunk in zip(array.shape, array.shards or array.chunks, strict=True)
-        ]
+        counts = chunk_counts(array.shape, array.shards or array.chunks)
         return {f"{folder}/{array.metadata.encode_chunk_key(index)}": index for index in np.ndindex(*counts)}
 
 

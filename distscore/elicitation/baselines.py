@@ -17,7 +17,8 @@ from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import Known, Plan, State
 from distscore.errors import InputError, require_choice
 from distscore.gram.arguments import Dims, NanPolicy, Side, matched
-from distscore.gram.sums import Summing, Sums, from_sums
+from distscore.gram.summation import Summing
+from distscore.gram.sums import Sums, from_sums
 from distscore.gram.survey import Survey
 from distscore.kernels.kernels import Gaussian
 

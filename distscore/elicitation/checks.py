@@ -5,15 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from distscore.arrays import Array, Data
+from distscore.checks import reals, seed_of
 from distscore.errors import InputError
-from distscore.gram.arguments import numbers
 from distscore.kernels.custom import CustomKernel
 from distscore.kernels.kernels import Kernel, require_fixed_kernel
 
 
 def checked(name: str, given: Data, is_valid: Callable[[Array], Array], expected: str) -> Array:
     """Finite float64 numbers that all pass the test."""
-    values = np.asarray(numbers(name, given), float)
+    values = reals(name, given)
     if not (valid := np.isfinite(values) & is_valid(values)).all():
         raise InputError(f"{name} must be {expected}, not {values[~valid].flat[0]:g}.")
     return values
@@ -44,10 +44,6 @@ def single(name: str, values: Array) -> Data:
     return values.item()
 
 
-def count(name: str, given: Data, most: int) -> int:
-    return int(single(name, whole(name, given, most)))
-
-
 def fee(given: Data) -> float:
     return float(single("The fee", not_negative("The fee", given)))
 
@@ -57,9 +53,7 @@ def liquidity(given: Data) -> float:
 
 
 def generator(seed: int) -> np.random.Generator:
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"The seed must be a whole number, zero or above, not {seed!r}.")
-    return np.random.default_rng(seed)
+    return np.random.default_rng(seed_of(seed))
 
 
 def require_one_rule(kernel: Kernel) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from distscore.arrays import Array, Data, is_labelled, is_lazy, is_pandas
 from distscore.elicitation.forms import as_samples, coded, rows_of, shaped_like
-from distscore.elicitation.joined import joined
+from distscore.engine.joined import joined
 from distscore.engine.layout import Computation, Layout
 from distscore.engine.plan import State
 from distscore.errors import InputError

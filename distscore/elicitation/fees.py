@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from distscore.arrays import Array, Data, slices_up_to
+from distscore.checks import whole_number
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Reading
 from distscore.elicitation.forms import rows_of
@@ -116,7 +117,7 @@ class _Gaps:
     ) -> None:
         checks.require_one_rule(kernel)
         self._level, self._seed = 1 - checks.single("failure", _probability(failure)), seed
-        self._replications = checks.count("The number of replications", replications, _MOST_REPLICATIONS)
+        self._replications = whole_number("The number of replications", replications, 1, _MOST_REPLICATIONS)
         rows = rows_of(Reading(kernel, sample_dim, "raise", PILOT_ROWS, seed).report("pilot", pilot))
         if len(rows) < 2:
             raise InputError("The pilot has only one sample. It needs at least two, and better some hundreds.")

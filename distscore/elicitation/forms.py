@@ -7,6 +7,7 @@ from hashlib import blake2b
 import numpy as np
 
 from distscore.arrays import Array, Data, is_labelled, is_lazy, is_pandas
+from distscore.checks import whole_number
 from distscore.elicitation import checks
 from distscore.errors import InputError
 from distscore.gram.arguments import Dims, Side, side
@@ -77,7 +78,7 @@ def draw(report: Data, size: int = DRAWS, *, seed: int = 0, sample_dim: Dims = N
         report: A `Histogram`, `Quantiles`, a SciPy distribution or density estimate, or any object with
             `sample(size, rng=...)`. From samples or MCMC draws it picks rows, without replacement if there are enough.
     """
-    size, rng = checks.count("The number of draws", size, MOST_DRAWS), checks.generator(seed)
+    size, rng = whole_number("The number of draws", size, 1, MOST_DRAWS), checks.generator(seed)
     if (sampler := _sampler(report)) is not None:
         try:
             drawn = np.asarray(sampler(size, rng))

@@ -6,12 +6,14 @@ from functools import lru_cache
 import numpy as np
 
 from distscore.arrays import Array, Data
+from distscore.checks import whole_number
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Reading
 from distscore.elicitation.forms import as_given, rows_of, shaped_like
 from distscore.engine.layout import Field
 from distscore.gram.arguments import Dims, NanPolicy, side
-from distscore.gram.sums import Summing, crossing_of
+from distscore.gram.summation import Summing
+from distscore.gram.sums import crossing_of
 from distscore.kernels.kernels import Kernel
 from distscore.threads import one_blas_thread
 
@@ -43,7 +45,7 @@ def best_report(
         seed: For those draws, and for the candidates: at least 4,096 rows, and eight for each point of the report.
     """
     checks.require_one_rule(kernel)
-    size = checks.count("The size of the report", size, MOST_POINTS)
+    size = whole_number("The size of the report", size, 1, MOST_POINTS)
     given = Reading(kernel, sample_dim, nan_policy, draws, seed).report("belief", belief)
     rows = rows_of(given)
     wanted = min(len(rows), max(_FEWEST_CANDIDATES, _CANDIDATES_PER_POINT * size))

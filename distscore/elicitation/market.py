@@ -10,12 +10,12 @@ from distscore.arrays import Data
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Entries, Reading
 from distscore.elicitation.forms import DRAWS, coded, rows_of, shaped_like
-from distscore.elicitation.joined import joined
 from distscore.elicitation.score import REWARD, score_reports
+from distscore.engine.joined import joined
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import State
 from distscore.gram.arguments import Dims, NanPolicy, Side, matched, side
-from distscore.gram.sums import Summing
+from distscore.gram.summation import Summing
 from distscore.kernels.kernels import Kernel
 
 if TYPE_CHECKING:

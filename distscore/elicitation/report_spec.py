@@ -1,6 +1,5 @@
 """The `[report]` table of a job: the forecasters' samples, and what else their file says about each forecaster."""
 
-import re
 from dataclasses import replace
 from typing import Any, Self
 
@@ -46,8 +45,7 @@ class ReportSpec(SamplesSpec):
             store, variable = open_store(self.path, None)
             return self.model_copy(update={"variable": chosen(store, variable, besides=(self.weights, name))})
         table = self.table("report", catalog)
-        filtered = [re.split("[!<>=]", text)[0].strip() for text in self.where or ()]
-        taken = (name, self.weights, self.forecaster_dim, *USUAL_SET_DIMS, *filtered)
+        taken = (name, self.weights, self.forecaster_dim, *USUAL_SET_DIMS)
         columns = table.measures([one for one in taken if isinstance(one, str) and table.has(one)])
         return self.model_copy(update={"columns": columns})
 

@@ -7,13 +7,12 @@ from distscore.arrays import Data
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Entries, Reading
 from distscore.elicitation.forms import DRAWS
-from distscore.elicitation.tallies import from_tallies
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import State
 from distscore.gram.arguments import Dims, NanPolicy, Side
 from distscore.gram.sampled import Variances, from_sampled_sums
-from distscore.gram.sums import Method, Summing, Sums, from_sums
-from distscore.kernels.custom import Delta
+from distscore.gram.summation import Method, Summing
+from distscore.gram.sums import Sums, from_sums
 from distscore.kernels.kernels import Kernel, require_fixed_kernel
 from distscore.kernels.pairwise import Precision
 
@@ -103,9 +102,7 @@ def score_reports(
 def _score_batch(outcomes: Side, summing: Summing, fee: float, sampling: Sampling | None, reports: Side) -> Computation:
     fields = _fields(tuple(reports.set_sizes), summing, fee, "empirical" if sampling is None else "stochastic")
     if sampling is None:
-        counts = isinstance(summing.kernel, Delta) and summing.method == "auto"
-        summed = from_tallies if counts else partial(from_sums, within_y=False)
-        return summed(reports, outcomes, summing, fields, partial(_scores, fee))
+        return from_sums(reports, outcomes, summing, fields, partial(_scores, fee), within_y=False)
     score = fields["sample_score"]
     error = Field(score.dims, {"long_name": "standard error from sampling the pairs", "pooling": "none"})
     fields, estimate = {"sample_score": score, "standard_error": error, **fields}, partial(_stochastic_scores, fee)

@@ -17,7 +17,7 @@ from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import State
 from distscore.errors import InputError
 from distscore.gram.arguments import Dims, NanPolicy, Side
-from distscore.gram.sums import Summing
+from distscore.gram.summation import Summing
 from distscore.kernels.kernels import Kernel
 
 if TYPE_CHECKING:

@@ -24,12 +24,12 @@ from distscore.engine.lease import Lease
 from distscore.engine.memory import Projection
 from distscore.engine.output import Output
 from distscore.engine.patience import described, may_pass
-from distscore.engine.plan import MOST_UNITS, Plan, State
+from distscore.engine.plan import Plan, State, require_few_units
 from distscore.engine.progress import Progress
 from distscore.engine.rounds import Accept, Unit, carry_out
 from distscore.engine.tally import Tally
 from distscore.engine.workers import Venue
-from distscore.errors import DistscoreError, InputError, RunError
+from distscore.errors import DistscoreError, RunError
 
 log = logging.getLogger(__name__)
 
@@ -62,8 +62,7 @@ class Work:
     provenance: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        if (units := sum(stage.units for stage in self.plan.stages)) > MOST_UNITS:
-            raise InputError(f"This job has {units:,} units of work, and the limit is {MOST_UNITS:,}. Split it.")
+        require_few_units(sum(stage.units for stage in self.plan.stages))
         inputs = {name: _self_reading(source) for name, source in self.plan.inputs.items()}
         object.__setattr__(self, "plan", replace(self.plan, inputs=inputs))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from distscore.arrays import Data, is_lazy
 from distscore.engine import eager
@@ -72,15 +72,3 @@ class Computation:
 
     def as_job(self) -> "Plan[xr.Dataset]":
         return self.plan.then(self.layout.shaped).then(self.layout.dataset)
-
-
-@dataclass(frozen=True)
-class Presented(Computation):
-    """A job whose labels or attributes depend on its data, so that its plan makes the Dataset itself."""
-
-    @classmethod
-    def of(cls, plan: "Plan[xr.Dataset]") -> "Presented":
-        return cls(cast(Plan[State], plan), Layout({}, {}))
-
-    def as_job(self) -> "Plan[xr.Dataset]":
-        return cast("Plan[xr.Dataset]", self.plan)

@@ -9,6 +9,7 @@ from typing import ClassVar, Generic, TypeAlias, TypeVar
 import numpy as np
 
 from distscore.arrays import Array, Box, Source
+from distscore.errors import InputError
 
 State: TypeAlias = dict[str, Array]  # no object arrays: states are stored without pickle
 Known: TypeAlias = Mapping[str, State]  # the results of earlier stages, by name
@@ -81,6 +82,11 @@ class Stage(ABC):
     def conclude(self, merged: State, known: Known) -> State:
         """Turn the state of all the units into the stage's result, or raise if it shows the input to be bad."""
         return merged
+
+
+def require_few_units(units: int) -> None:
+    if units > MOST_UNITS:
+        raise InputError(f"This job has {units:,} units of work, and the limit is {MOST_UNITS:,}. Split it.")
 
 
 def added(earlier: State, later: State) -> State:

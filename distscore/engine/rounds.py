@@ -20,9 +20,6 @@ class Unit(NamedTuple):
         with one_blas_thread():
             return self.stage.run(self.number, self.inputs, self.known)
 
-    def __str__(self) -> str:
-        return f"unit {self.number} of {self.stage.name!r}"
-
 
 Accept: TypeAlias = Callable[[Unit, State], None]
 RunUnits: TypeAlias = Callable[[Sequence[Unit], Accept], None]

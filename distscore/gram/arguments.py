@@ -8,7 +8,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from distscore.arrays import Array, Data, Source, is_labelled, is_lazy, is_pandas, unmasked
+from distscore.arrays import Array, Data, Source, as_list, is_labelled, is_pandas, one_array
+from distscore.checks import numbers
 from distscore.data.labels import reordering
 from distscore.errors import InputError, listed, require_choice, unknown
 from distscore.gram.samples import Samples
@@ -94,23 +95,6 @@ def side(
     return result if weights is None else _weighted(result, weights)
 
 
-def numbers(name: str, data: Data) -> Any:
-    """A NumPy or Dask array of real numbers."""
-    if is_lazy(data):
-        if np.isnan(data.shape).any():
-            raise InputError(f"{name} has chunks of unknown size. Call its compute_chunk_sizes() first.")
-        values = data
-    else:
-        try:
-            values = unmasked(data)
-            values = values.astype(float) if values.dtype == object and values.ndim else values
-        except (ValueError, TypeError) as error:
-            raise InputError(f"{name} must be a rectangular array of numbers: {error}") from error
-    if values.dtype.kind not in "biuf":
-        raise InputError(f"{name} must hold real numbers, not values of type {values.dtype}.")
-    return values
-
-
 def matched(first: Side, second: Side) -> Side:
     """The second side, with its features in the order of the first's."""
     axes = _paired_feature_axes(first, second)
@@ -133,16 +117,10 @@ def matched(first: Side, second: Side) -> Side:
 
 
 def _as_labelled(name: str, data: Data) -> Any:
-    if not (is_labelled(data) or is_pandas(data)):
-        return None
+    if not is_pandas(data):
+        return one_array(name, data) if is_labelled(data) else None
     import xarray as xr
 
-    if isinstance(data, xr.Dataset):
-        if len({frozenset(variable.dims) for variable in data.data_vars.values()}) != 1:
-            raise InputError(f"The variables of {name} ({listed(data.data_vars)}) differ in dimensions. Pick one.")
-        return data.to_dataarray("variable") if len(data.data_vars) > 1 else next(iter(data.data_vars.values()))
-    if isinstance(data, xr.DataArray):
-        return data
     types = data.dtypes.items() if data.ndim == 2 else [(data.name, data.dtype)]
     if text := [repr(column) for column, dtype in types if dtype.kind not in "biuf"]:
         raise InputError(f"{name} has columns that do not hold numbers: {listed(text)}.")
@@ -152,7 +130,7 @@ def _as_labelled(name: str, data: Data) -> Any:
 
 def _axes(name: str, dims: tuple[str, ...], wanted: Dims, *, is_named: bool) -> tuple[int, ...]:
     """Of several names, each side takes those that it has."""
-    items: list[Any] = list(wanted) if isinstance(wanted, list | tuple) else [wanted]
+    items = as_list(wanted)
     if all(isinstance(item, int | np.integer) for item in items):
         if not all(-len(dims) <= item < len(dims) for item in items):
             raise InputError(f"{name} has {len(dims)} dimensions, so it has no axis {listed(items)}.")

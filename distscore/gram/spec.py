@@ -1,13 +1,13 @@
 """The parts of a job file that describe sample sets and how to sum a kernel over them."""
 
 import logging
-import re
 from dataclasses import asdict
 from functools import partial
 from typing import Any, Literal, Self
 
 from pydantic import NonNegativeInt, model_serializer, model_validator
 
+from distscore.arrays import as_list
 from distscore.data.catalog import Catalog, MissingChunks
 from distscore.data.formats import open_store
 from distscore.data.labelled import chosen
@@ -16,16 +16,15 @@ from distscore.errors import InputError, listed, require_choice
 from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, side
 from distscore.gram.labels import Split, by_dimension, by_labels
 from distscore.gram.spooled import Spooled
-from distscore.gram.sums import Method, Summing
+from distscore.gram.summation import Method, Summing
 from distscore.kernels.custom import Delta
 from distscore.kernels.kernels import KERNELS, Kernel, parameters
 from distscore.kernels.pairwise import Precision
-from distscore.spec import Job, Spec, TableSpec
+from distscore.spec import ComputedJob, Spec, TableSpec
 
 log = logging.getLogger(__name__)
 
 _KERNELS: dict[str, type[Kernel]] = {**KERNELS, "delta": Delta}
-_TABLE_OPTIONS = {"sheet", "header", "decimal", "dates"}
 
 
 class KernelSpec(Spec):
@@ -70,7 +69,7 @@ class SamplesSpec(TableSpec):
         if not is_table(self.path):
             return self._side(role, *self._stored(role, catalog), self.sample_dim, set_dim, nan_policy)
         table = self.table(role, catalog)
-        names = list(map(str, set_dim if isinstance(set_dim, list | tuple) else [] if set_dim is None else [set_dim]))
+        names = list(map(str, as_list(set_dim)))
         names = [name for name in names if table.has(name)][:1] if set_dim is USUAL_SET_DIMS else names
         if len(names) > 1:
             raise InputError(f"One column of {self.path} must tell the sets apart, not {listed(names)}.")
@@ -109,10 +108,9 @@ class SamplesSpec(TableSpec):
         elif self.variable:
             columns = [table.column(self.variable)]
         else:
-            filtered = [re.split("[!<>=]", text)[0].strip() for text in self.where or ()]
-            columns = table.measures([*filtered, *filter(None, (self.weights, label))])
+            columns = table.measures(list(filter(None, (self.weights, label))))
         log.info("The features in %s are: %s.", self.path, listed(columns))
-        reopen = partial(open_table, self.path, where=self.where or (), **self.model_dump(include=_TABLE_OPTIONS))
+        reopen = partial(open_table, self.path, where=self.where or (), **self.table_options)
         return Spooled(reopen, tuple(columns), self.weights, label, by_label)
 
     def _tabled(self, role: str, spooled: Spooled, nan_policy: NanPolicy) -> Side:
@@ -126,7 +124,7 @@ class SamplesSpec(TableSpec):
         return opened
 
 
-class GramJob(Job):
+class GramJob(ComputedJob):
     kernel: KernelSpec = KernelSpec()
     method: Method = "auto"
     precision: Precision = "float64"

@@ -18,6 +18,7 @@ from cachetools import LRUCache, cached
 
 from distscore.arrays import Array, Box
 from distscore.data.labelled import BLOCK_BYTES
+from distscore.data.labels import plain
 from distscore.data.table_sql import database
 from distscore.data.tables import Table, folded
 from distscore.errors import InputError
@@ -106,11 +107,10 @@ class _Spool:
                     raise InputError(f"Some rows of {table.location} have no {label!r}. Label them, or filter them.")
                 self._append(batch.columns[:-1], batch.columns[-1].dictionary_encode())
         if not self.rows:
-            raise InputError(f"No row of {table.location} has {' and '.join(table.filters)}.")
+            raise table.no_rows()
         self._file.flush()
         names, ranks = np.unique(list(self._seen), return_inverse=True)
-        is_whole = names.dtype.kind == "f" and (np.abs(names) < 2**53).all() and (names % 1 == 0).all()
-        self.names, self.ranks = names.astype(int) if is_whole else names, ranks.astype(float)
+        self.names, self.ranks = plain(names), ranks.astype(float)
 
     def cells(self) -> Array:
         """Mapped afresh for each read, so that what was read does not stay in the process's memory."""

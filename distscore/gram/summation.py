@@ -8,12 +8,14 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from distscore.arrays import Array
+from distscore.checks import seed_of
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import Known, Plan, Stage, State
 from distscore.errors import InputError, require_choice
 from distscore.gram.arguments import Side
 from distscore.gram.groups import Grouping
 from distscore.gram.hours import warn_if_long
+from distscore.gram.linear.counting import Counting
 from distscore.gram.linear.shortcut import Question, Shortcut
 from distscore.gram.linear.sketching import Sketching
 from distscore.gram.linear.sorting import Sorting
@@ -44,8 +46,7 @@ class Summing:
         require_kernel(self.kernel)
         require_choice("method", self.method, ("auto", "direct"))
         require_choice("precision", self.precision, ("float64", "float32"))
-        if not isinstance(self.seed, int | np.integer) or self.seed < 0:
-            raise InputError(f"The seed must be a whole number, zero or above, not {self.seed!r}.")
+        object.__setattr__(self, "seed", seed_of(self.seed))
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -141,7 +142,7 @@ class Summation:
         question = Question(
             summing.kernel, self.sources, surveys, bool(self.tabulating), self.targets, seconds, summing.seed
         )
-        return Sorting.offer(question) or Sketching.offer(question)
+        return Counting.offer(question) or Sorting.offer(question) or Sketching.offer(question)
 
     def _finish(self, finish: Callable[[Known], State], known: Known) -> State:
         if 0 < max(known[survey.name]["largest"] for survey in self.surveys) < SMALLEST:

@@ -14,9 +14,7 @@ from distscore.gram.arguments import Side, matched
 from distscore.gram.groups import MOST_GROUPS, Sets
 from distscore.gram.pairs import Between, Within
 from distscore.gram.samples import Samples, survey_of
-from distscore.gram.summation import Method as Method
-from distscore.gram.summation import Summation, finite
-from distscore.gram.summation import Summing as Summing
+from distscore.gram.summation import Summation, Summing, finite
 
 # A smaller set's own pairs cost less than its place in a table, so then only the sums between the sides take shortcuts.
 _FEWEST_ROWS_TO_TABULATE = 2048

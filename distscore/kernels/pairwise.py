@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
-from distscore.arrays import Array, length, slices_up_to
+from distscore.arrays import Array, length, rounded_up, slices_up_to
 from distscore.kernels import tiles
 from distscore.kernels.formulas import Formula, PolynomialFormula
 from distscore.kernels.simd import aligned_zeros, lanes
@@ -177,4 +177,4 @@ def _scratch(real: np.dtype[Any]) -> Array:
 
 
 def _padded(count: int, real: np.dtype[Any]) -> int:
-    return count + -count % lanes(real)
+    return rounded_up(count, lanes(real))

@@ -11,8 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from distscore.errors import printable
 from distscore.report.select import spelled
-from distscore.report.table import cell_text, printable
+from distscore.report.table import cell_text
 
 Draw: TypeAlias = Callable[[Axes, xr.Dataset], object]
 Plots: TypeAlias = Iterator[tuple[str, Figure]]

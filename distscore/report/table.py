@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from distscore.errors import InputError, require_choice
+from distscore.errors import InputError, printable, require_choice
 from distscore.report.records import by_dimensions, cells, columns, frames
 
 Format: TypeAlias = Literal["table", "csv", "json"]
@@ -99,11 +99,6 @@ def cell_text(value: Any, digits: int = 6) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:.0f}" if 10**digits <= abs(float(value)) < 1e12 else f"{value:.{digits}g}"
     return value.isoformat().removesuffix("T00:00:00") if hasattr(value, "isoformat") else str(value)
-
-
-def printable(text: str) -> str:
-    """Text that cannot move the cursor or recolour the terminal."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def _for_spreadsheet(value: Any) -> Any:

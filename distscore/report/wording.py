@@ -29,7 +29,3 @@ def greatest(values: xr.DataArray) -> dict[Hashable, int]:
     """Where the greatest value is, passing over NaN."""
     at = np.unravel_index(values.fillna(-np.inf).values.argmax(), values.shape)
     return dict(zip(values.dims, map(int, at), strict=True))
-
-
-def place(data: xr.DataArray, at: dict[Hashable, int]) -> str:
-    return ", ".join(f"{dim} {label(data, dim, position)}" for dim, position in at.items())

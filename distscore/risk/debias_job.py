@@ -18,7 +18,7 @@ from distscore.risk.estimators.model import Model
 from distscore.risk.estimators.transforms import Estimator
 from distscore.risk.forecaster.rules import named_rule
 from distscore.risk.forecaster.utilities import NamedFamily
-from distscore.spec import Job, TableSpec
+from distscore.spec import ComputedJob, TableSpec
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class MeasuredSpec(TableSpec):
     column: str
 
 
-class DebiasJob(Job):
+class DebiasJob(ComputedJob):
     kind: Literal["debias"]
     reports: ReportsSpec
     rule: str

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from distscore.engine.plan import MOST_UNITS, Inputs, Known, Stage, State, concatenated
-from distscore.errors import InputError
+from distscore.engine.plan import Inputs, Known, Stage, State, concatenated, require_few_units
 from distscore.sweep.grid import Cell, Grid
 
 
@@ -42,10 +41,7 @@ class Sweep(Stage):
     def __init__(self, grid: Grid, experiment: Experiment, name: str = "simulate") -> None:
         self.grid, self.experiment, self._name = grid, experiment, name
         blocks = [experiment.blocks(cell) for cell in grid]
-        if sum(blocks) > MOST_UNITS:
-            raise InputError(
-                f"This sweep has {sum(blocks):,} units of work, and the limit is {MOST_UNITS:,}. Split it."
-            )
+        require_few_units(sum(blocks))
         self._first_units = np.cumsum([0, *blocks], dtype=np.int32)
         self._seconds = sum(map(experiment.seconds, grid))
         self._memory = max(map(experiment.memory, grid))

@@ -9,7 +9,7 @@ from distscore.errors import InputError, unknown
 from distscore.gram.arguments import Dims, NanPolicy, matched, side
 from distscore.gram.labels import by_dimension, by_labels
 from distscore.gram.median import MEDIAN, median_stages
-from distscore.gram.sums import Method, Summing
+from distscore.gram.summation import Method, Summing
 from distscore.gram.survey import Survey
 from distscore.kernels.kernels import Gaussian, Kernel, Polynomial
 from distscore.kernels.pairwise import Precision
@@ -239,7 +239,7 @@ def median_distance(
         sides.append(matched(sides[0], side("y", y, sample_dim=sample_dim, nan_policy=nan_policy)))
     surveys = [Survey(one.samples, summing.kernel) for one in sides]
     inputs = {name: source for one in sides for name, source in one.inputs.items()}
-    plan = Plan(inputs, [*surveys, *median_stages(surveys, seed)], _distance)
+    plan = Plan(inputs, [*surveys, *median_stages(surveys, summing.seed)], _distance)
     computation = Computation(plan, Layout({"distance": Field(())}, {}))
     return computation.variable("distance", labelled=any(one.is_xarray for one in sides))
 

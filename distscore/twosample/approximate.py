@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from distscore.checks import whole_number
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import Known, State
 from distscore.errors import InputError, require_choice
@@ -13,7 +14,7 @@ from distscore.gram.sampled import Variances, from_sampled_sums
 from distscore.gram.summation import Summation, Summing
 from distscore.gram.sums import Sums, side_sums
 from distscore.twosample.features import Features, has_spectrum
-from distscore.twosample.mmd import estimates, mmd_fields, require_count, sum_fields, unpooled
+from distscore.twosample.mmd import estimates, mmd_fields, sum_fields, unpooled
 
 Approximation: TypeAlias = Literal["features", "pairs"]
 
@@ -33,7 +34,7 @@ def approximate(
         return from_sampled_sums(
             x, y, summing, fields, _from_pairs, pairs_per_row=pairs_per_row, cross_pairs=True, fewest_rows=2
         )
-    require_count("frequencies", frequencies, 16, MOST_FREQUENCIES)
+    frequencies = whole_number("frequencies", frequencies, 16, MOST_FREQUENCIES)
     if not has_spectrum(summing.kernel):
         raise InputError(f'{summing.kernel} has no random features. Approximate it with "pairs".')
     y = matched(x, y)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from distscore.arrays import Array
+from distscore.checks import whole_number
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import Known, State
 from distscore.errors import InputError
@@ -16,7 +17,7 @@ from distscore.gram.summation import Summation, Summing
 from distscore.gram.sums import Sums, side_sums, summation_of, sums_of
 from distscore.gram.tables import table_stages
 from distscore.kernels.kernels import MEDIAN_RUNG, BandwidthKernel, Ladder
-from distscore.twosample.mmd import estimates, mmd_fields, require_count, require_modest_table, sum_fields, unpooled
+from distscore.twosample.mmd import estimates, mmd_fields, require_modest_table, sum_fields, unpooled
 from distscore.twosample.permutation import permutation_test
 from distscore.twosample.uncertainty import standard_error
 from distscore.twosample.witness import Ranking
@@ -34,11 +35,10 @@ class Testing:
     block_length: int | None = None
 
     def __post_init__(self) -> None:
-        require_count("permutations", self.permutations, 0, MOST_PERMUTATIONS)
-        if self.bins is not None:
-            require_count("bins", self.bins, 4, MOST_BINS)
-        if self.block_length is not None:
-            require_count("block_length", self.block_length, 1, 10**12)
+        limits = {"permutations": (0, MOST_PERMUTATIONS), "bins": (4, MOST_BINS), "block_length": (1, 10**12)}
+        for name, (least, most) in limits.items():
+            if name == "permutations" or getattr(self, name) is not None:
+                object.__setattr__(self, name, whole_number(name, getattr(self, name), least, most))
 
 
 def examine(x: Side, y: Side, summing: Summing, testing: Testing | None, witness_rows: int = 0) -> Computation:

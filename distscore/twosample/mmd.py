@@ -1,6 +1,5 @@
 """Squared maximum mean discrepancy, and the Gram sums behind it."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,8 @@ from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import State
 from distscore.errors import InputError
 from distscore.gram.arguments import Side
-from distscore.gram.sums import Summing, Sums, from_sums
+from distscore.gram.summation import Summing
+from distscore.gram.sums import Sums, from_sums
 from distscore.kernels.kernels import Kernel
 
 _KERNEL_SUMS = {
@@ -29,11 +29,6 @@ _TOTALS = {
 }
 ESTIMATORS = {"mmd2": "unbiased", "mmd2_biased": "biased"}
 _MOST_TABLE_VALUES = 2**24
-
-
-def require_count(name: str, value: object, least: int, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
 
 
 def require_modest_table(kernel: Kernel, groups: int, noun: str) -> None:

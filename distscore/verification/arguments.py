@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from distscore.arrays import Data, Source, is_labelled, is_lazy, is_pandas
+from distscore.arrays import Data, Source, as_list, is_labelled, is_lazy, is_pandas
+from distscore.checks import numbers
 from distscore.data.views import Lookup, View
 from distscore.errors import InputError
-from distscore.gram.arguments import numbers
 from distscore.verification.cases import Cases
 
 log = logging.getLogger(__name__)
@@ -46,10 +46,6 @@ class Arguments:
     dims: tuple[str, ...]  # of the cases
     coords: Mapping[Any, Any] = field(default_factory=dict)
     feature_labels: Mapping[str, Any] = field(default_factory=dict)
-
-
-def as_list(dims: Dims) -> list[Any]:
-    return list(dims) if isinstance(dims, list | tuple) else [dims]
 
 
 def source(name: str, data: Data) -> Any:

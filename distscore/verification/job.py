@@ -1,16 +1,19 @@
 """The `score` job."""
 
+import xarray as xr
+
 from distscore.data.catalog import Catalog
+from distscore.data.formats import is_zarr
 from distscore.data.mosaic import locations
 from distscore.data.tables import is_table
-from distscore.engine.layout import Computation, Presented
+from distscore.engine.plan import Plan
 from distscore.errors import InputError
 from distscore.places import file_system
 from distscore.verification.spec import ScoreSpec
 
 
 class ScoreJob(ScoreSpec):
-    def computation(self, catalog: Catalog) -> Computation:
+    def plan(self, catalog: Catalog) -> Plan[xr.Dataset]:
         paths = [one.path for one in (*self.forecasts, self.observed) if one is not None]
         are_tables = [_holds_tables(path) for path in paths]
         if len(set(are_tables)) > 1:
@@ -20,7 +23,7 @@ class ScoreJob(ScoreSpec):
             from distscore.verification.tabular.plan import planned
         else:
             from distscore.verification.gridded.plan import planned
-        return Presented.of(planned(self, catalog))
+        return planned(self, catalog)
 
 
 def _holds_tables(path: str) -> bool:
@@ -30,5 +33,4 @@ def _holds_tables(path: str) -> bool:
         return True
     if not system.exists(inside) and locations(path) == [path]:
         raise InputError(f"{path} does not exist.")
-    is_zarr = any(system.exists(f"{inside}/{marker}") for marker in ("zarr.json", ".zgroup", ".zarray"))
-    return not is_zarr and system.isdir(inside) and locations(path) == [path]
+    return not is_zarr(path) and system.isdir(inside) and locations(path) == [path]

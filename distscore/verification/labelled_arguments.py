@@ -1,16 +1,17 @@
 """Turns labelled arguments into `Cases`, by the same alignment as a job."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import xarray as xr
 
-from distscore.arrays import Data, is_labelled, is_pandas
+from distscore.arrays import Data, as_list, is_labelled, is_pandas, one_array
 from distscore.data.alignment import require_covered, require_same_units, space_of, view_on
 from distscore.data.roles import Described
 from distscore.data.views import View
 from distscore.errors import InputError, listed, require_choice
-from distscore.verification.arguments import USUAL_MEMBER_DIM, Arguments, Given, as_list, source
+from distscore.verification.arguments import USUAL_MEMBER_DIM, Arguments, Given, source
 from distscore.verification.cases import Cases
 
 _USUAL_VECTOR_DIMS = ("feature", "variable")
@@ -57,12 +58,8 @@ def _named(array: xr.DataArray, dims: list[object]) -> list[str]:
 
 def _as_array(name: str, data: Data, forecast: xr.DataArray | None, dims: list[str]) -> xr.DataArray:
     """An array without labels takes the last of `dims`, by position."""
-    if isinstance(data, xr.Dataset):
-        if len({frozenset(variable.dims) for variable in data.data_vars.values()}) != 1:
-            raise InputError(f"The variables of {name} ({listed(data.data_vars)}) differ in dimensions. Pick one.")
-        return data.to_dataarray("variable") if len(data.data_vars) > 1 else next(iter(data.data_vars.values()))
-    if isinstance(data, xr.DataArray):
-        return data
+    if is_labelled(data):
+        return cast(xr.DataArray, one_array(name, data))
     values = source(name, data.to_numpy(na_value=np.nan) if is_pandas(data) else data)
     if forecast is None:
         dims = [data.index.name or "case", USUAL_MEMBER_DIM]

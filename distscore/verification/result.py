@@ -31,6 +31,7 @@ def summarised(kinds: Sequence[Counted], inference: Inference, notes: Sequence[s
         summary = Summary(tally, state, inference, noun)
         summary.require_cases()
         summary.note_weights()
+        summary.note_offsets()
         summary.add_scores()
         if tally.scoring.diagnostics:
             summary.add_diagnostics()

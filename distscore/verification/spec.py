@@ -31,10 +31,6 @@ USUAL_REGIONS = {
 }
 
 
-def as_list(names: str | list[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
-
-
 class InputSpec(TableSpec):
     variable: str | list[str] | None = None
     value: str | None = None  # a table's column

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from distscore.arrays import Array, Box, Data, is_labelled, is_lazy, length
+from distscore.arrays import Array, Box, Data, as_list, is_labelled, is_lazy, length
 from distscore.blocks import Grid
+from distscore.checks import number, numbers, seed_of, whole_number
 from distscore.data.usual import usual
 from distscore.engine.plan import Inputs, State
 from distscore.engine.tiled import Tiled
 from distscore.errors import InputError, listed, require_choice
-from distscore.gram.arguments import numbers
 from distscore.verification import diagnostics, inference
-from distscore.verification.arguments import Dims, Given, as_list, settled
+from distscore.verification.arguments import Dims, Given, settled
 from distscore.verification.cases import Cases
 from distscore.verification.diagnostics import Diagnosis
 from distscore.verification.ensembles import require_weights
@@ -81,9 +81,9 @@ def bootstrap_interval(
     Blocks are as long as the horizon, or as the cube root of the number of times if that is more. The other arguments
     are those of `diebold_mariano`.
     """
-    if not (0.5 <= confidence < 1 and 100 <= resamples <= 100_000):
-        raise InputError("The confidence must be from 0.5 to below 1, and the resamples from 100 to 100,000.")
-    bootstrap = inference.Bootstrap(confidence, resamples, seed)
+    if number("The confidence", confidence, 0.5, 1) == 1:
+        raise InputError("The confidence must be below 1, such as 0.95.")
+    bootstrap = inference.Bootstrap(confidence, whole_number("resamples", resamples, 100, 100_000), seed_of(seed))
     return _over_time(
         lambda series, steps: bootstrap.interval(series, np.ones_like(series), steps),
         *(("lower", "upper"), scores, horizon, time_dim),

@@ -24,6 +24,7 @@ _REASONS = {
     Fate.UNDEFINED: "whose score is undefined",
 }
 _PARTS = {"_skill_part": "mean distance to the observation", "_spread_part": "mean distance between members"}
+_SUSPECT_ERROR = 20  # times the spread
 _DIAGNOSTICS = {
     "rmse": ("rmse", "mse", "root mean square error of the ensemble mean"),
     "bias": ("bias", "bias", "mean error of the ensemble mean"),
@@ -127,6 +128,21 @@ class Summary:
         if "vector_dims" in attrs:
             weights = "equal weights" if (name := attrs["feature_weights"]) == "none" else f"weights by {name}"
             self.notes.append(f"A vector spans {attrs['vector_dims']}, with {weights}.")
+
+    def note_offsets(self) -> None:
+        """Anomalies against absolute values, or kelvin against Celsius, give scores that look like any others."""
+        scoring, means = self.tally.scoring, self.column("groups.means")
+        name = next((name for name in ("crps", "energy_score") if name in scoring.rules), None)
+        if name is None or scoring.emphasis.attrs:
+            return
+        groups = tuple(range(means.ndim - 3))
+        errors, spreads = (means[..., scoring.rows[name + ending].start, 0].sum(axis=groups) for ending in _PARTS)
+        for model, error, spread in zip(self.tally.models, errors, spreads, strict=True):
+            if error > _SUSPECT_ERROR * spread > 0:
+                self.notes.append(
+                    f"{model or 'The forecast'} lies {error / spread:,.0f} times as far from the observations as its "
+                    "members do from each other. Check the units; if only one side holds anomalies, use --anomalies."
+                )
 
     def add_scores(self) -> None:
         scoring, means = self.tally.scoring, self.column("groups.means")

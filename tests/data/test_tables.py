@@ -141,6 +141,24 @@ def test_filters(tmp_path, where, sites):
 
 
 @pytest.mark.parametrize(
+    ("where", "kept"),
+    [
+        ("time<=2024-06-30", [0, 1, 2]),
+        ("time<=30.06.2024", [0, 1, 2]),
+        ("time>2024-06-30", [3, 4]),
+        ("time=2024-06", [1, 2]),
+        ("time!=2024", [0, 4]),
+        ("time=2023,2024-07-01", [0, 3]),
+        ("time<2024-06-30T18:00", [0, 1]),
+    ],
+)
+def test_a_date_stands_for_all_that_it_spans(tmp_path, where, kept):
+    times = ["2023-12-31T23:00", "2024-06-01T00:00", "2024-06-30T18:00", "2024-07-01T06:00", "2025-01-01 00:00"]
+    text = pd.DataFrame({"time": times, "value": range(5)}).to_csv(index=False)
+    assert table(tmp_path, text, where=[where]).frame(["value"]).value.tolist() == kept
+
+
+@pytest.mark.parametrize(
     ("where", "message"), [("site=1", "Choose from: 01, 02, NA"), ("value>9", "No row"), ("x", "filter")]
 )
 def test_a_filter_that_picks_nothing_is_an_error(tmp_path, where, message):

@@ -210,3 +210,19 @@ def test_hours_of_exact_work_are_announced(caplog):
         planned(10**7, 32, UNIT)
     assert "hours" in caplog.text
     assert "approximate_mmd2" in caplog.text
+
+
+@pytest.mark.parametrize("features", [1, 2])
+def test_categories_are_counted(shortcuts, rng, features):
+    x, y = (rng.integers(5, size=(rows, features)) for rows in (300, 170))
+    weights, delta = rng.random(300).round(1), ds.Delta()
+    for function, options in [
+        (ds.gram_sums, {"x_weights": weights}),
+        (ds.mmd_test, {"bins": 8}),
+        (lambda x, y, **given: ds.mmd_matrix(x, by=np.arange(300) % 7, **given), {"weights": weights}),
+    ]:
+        counted, direct = (function(x, y, kernel=delta, method=method, **options) for method in ("auto", "direct"))
+        assert counted.method == "counts"
+        xr.testing.assert_allclose(counted.drop_vars("method"), direct.drop_vars("method"), rtol=1e-12, atol=1e-14)
+    expected = (x[:, None] == y[:9]).all(axis=2).mean(axis=0) - (y[:, None] == y[:9]).all(axis=2).mean(axis=0)
+    np.testing.assert_allclose(ds.witness(x, y, at=y[:9], kernel=delta), expected, atol=1e-15)

@@ -6,7 +6,7 @@ import distscore as ds
 from distscore.engine.layout import Field
 from distscore.gram import sampled, samples
 from distscore.gram.arguments import side
-from distscore.gram.sums import Summing
+from distscore.gram.summation import Summing
 from tests import oracles
 
 RUNS = 80

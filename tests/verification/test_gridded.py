@@ -269,3 +269,15 @@ def test_a_huge_store_has_a_modest_plan(tmp_path):
     assert 96 <= stage.units <= 5000
     assert stage.memory < 1e9
     assert all(box[2:] == (slice(0, 721), slice(0, 1440)) for name, box in stage.reads(0) if name == "forecast x")
+
+
+def test_an_offset_between_the_two_sides_is_pointed_out(run, forecast, observed):
+    assert "--anomalies" in run(forecast, (observed + 288).assign_attrs(units="K")).attrs["notes"]
+    assert "--anomalies" not in run(forecast, observed).attrs["notes"]
+
+
+def test_a_plot_names_the_units_and_the_level_of_its_intervals(stored, forecast, observed, tmp_path):
+    job = {"kind": "score", "forecast": stored(forecast, "f.zarr"), "observed": stored(observed, "o.zarr")}
+    figure = ds.plots(ds.run({**job, "by": ["lead"], "confidence": 0.8}, output=tmp_path / "out"))["crps"]
+    assert "80% intervals" in figure.get_suptitle()
+    assert figure.axes[0].get_ylabel() == "CRPS (K)"

@@ -16,7 +16,7 @@ from distscore.elicitation.experiments.trials import Trials
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import Known, Plan, State
 from distscore.errors import InputError
-from distscore.gram.sums import Method
+from distscore.gram.summation import Method
 from distscore.sweep.grid import Grid
 from distscore.sweep.job import SweepJob, Swept
 from distscore.sweep.stage import Sweep, stacked

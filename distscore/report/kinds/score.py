@@ -81,7 +81,7 @@ def _winners(rank: xr.DataArray, title: str) -> str:
 
 
 def _unit(score: xr.DataArray, form: str) -> str:
-    has_unit = score.attrs.get("units_of_input") and str(score.name).startswith(("crps", "rmse", "bias"))
+    has_unit = "units_of_input" in score.attrs and str(score.name).startswith(("crps", "energy", "rmse", "bias"))
     return form.format(text(score.attrs["units_of_input"])) if has_unit else ""
 
 
@@ -108,7 +108,7 @@ def _means(result: xr.Dataset, name: str, title: str, grid: tuple[Hashable, ...]
     hue: Hashable | None = "model" if "model" in data.dims else None
     along = [dim for dim in result[name].dims if dim not in ("model", "variable") and data.sizes[dim] > 1]
     along.sort(key=lambda dim: data[dim].dtype.kind not in "iufmM")
-    banded = ", with 95% intervals" if data["lower"].notnull().any() else ""
+    banded = f", with {data['lower'].confidence:.0%} intervals" if data["lower"].notnull().any() else ""
     heading = title[0].upper() + title[1:]
     if along:
         hue = hue or next((dim for dim in along[1:] if dim not in _SETTINGS), None)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from distscore.arrays import Array
+from distscore.data.labels import plain
 from distscore.errors import InputError, require_choice
 from distscore.risk.debiasing.surveys import MOST_STRATA, ReportsSpec, Survey
 
@@ -52,7 +53,9 @@ class Groups:
         known = self._listed(spec.known) if isinstance(spec.known, dict) else self._in_column(survey, spec.known)
         most = 100 if (spec.known_units or spec.units) == "percent" else 1
         if ((known < 0) | (known > most)).any():
-            raise InputError(f"Known probabilities must lie from 0 to {most}. Give their units with --known-units.")
+            worst = known[(known < 0) | (known > most)][0]
+            hint = " If they are percentages, say so with --known-units percent." * bool(1 < worst <= 100)
+            raise InputError(f"Known probabilities must lie from 0 to {most}, and one is {worst:g}.{hint}")
         if spec.known is not None and np.isnan(known).all():
             raise InputError("No question has a known probability. Give some, or leave out --known.")
         if spec.known is not None and spec.known_units is None and most == 100 and np.nanmax(known) <= 1:
@@ -95,14 +98,13 @@ def conditions_of(survey: Survey, stake: float | str, wealth: float | str) -> tu
 
 
 def _sorted(keys: pd.Series) -> tuple[Array, Array]:
-    """Text sorts with q2 before q10, and becomes whole numbers only if that loses nothing: 01 and 1.10 stay text."""
+    """Text sorts with q2 before q10."""
     positions, found = pd.factorize(keys, sort=True, use_na_sentinel=False)
     labels = np.asarray(found)
     if labels.dtype.kind != "O":
         return positions, labels
     order = sorted(range(len(labels)), key=lambda at: _natural(str(labels[at])))
-    are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", str(label)) for label in labels)
-    return np.argsort(order)[positions], labels[order].astype(np.int64 if are_whole else object)
+    return np.argsort(order)[positions], plain(labels[order])
 
 
 def _natural(label: str) -> list[Any]:

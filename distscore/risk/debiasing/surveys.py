@@ -1,6 +1,6 @@
 """Real reports in a table or a store, and the strata into which their keys divide them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from distscore.arrays import Array, Box, length
+from distscore.arrays import Array, Box, as_list, length
 from distscore.data.catalog import Catalog, MissingChunks
 from distscore.data.formats import open_store
 from distscore.data.labelled import chosen
@@ -44,14 +44,14 @@ class ReportsSpec(TableSpec):
 
     def open(self, catalog: Catalog, numbers: Keys) -> Survey:
         """`numbers` says where to find any of the stake, the wealth and the known probability."""
-        by = {f"by {at}": name for at, name in enumerate(dict.fromkeys(_listed(self.by)))}
+        by = {f"by {at}": name for at, name in enumerate(dict.fromkeys(as_list(self.by)))}
         return (self._in_table if is_table(self.path) else self._in_store)(catalog, by, numbers)
 
     def _in_table(self, catalog: Catalog, by: Keys, numbers: Keys) -> Survey:
         table = self.table("reports", catalog)
         if not self.report:
             raise InputError(f"Name the column of reports with --report. The columns are: {listed(table.columns)}.")
-        columns, dims = table.matching(_listed(self.report)), [table.column(name) for name in by.values()]
+        columns, dims = table.matching(as_list(self.report)), [table.column(name) for name in by.values()]
         if both := {*columns} & {*dims, *map(table.column, numbers.values())}:
             raise InputError(f"The column {listed(both)} cannot hold both the reports and something else.")
         keys, labels = {key: f"coalesce({table.text(name)}, '')" for key, name in by.items()}, {}
@@ -65,7 +65,7 @@ class ReportsSpec(TableSpec):
         return Survey(reports, reports.strata, dims, labels)
 
     def _in_store(self, catalog: Catalog, by: Keys, numbers: Keys) -> Survey:
-        if len(names := _listed(self.report)) > 1 or self.where:
+        if len(names := as_list(self.report)) > 1 or self.where:
             raise InputError(f"{self.path} is not a table, so it takes one --report and no --where.")
         store, name = open_store(self.path, *names)
         data = catalog.array(
@@ -99,7 +99,7 @@ class _InTable(Reports):
                 f"GROUP BY ALL ORDER BY ALL LIMIT {MOST_STRATA + 1}"
             ).df()
         if found.empty:
-            raise InputError(f"No row of {table.location} has {' and '.join(table.filters)}.")
+            raise table.no_rows()
         self._size, self.strata = int(found.pop("size").sum()), _few(found)
 
     @property
@@ -166,10 +166,6 @@ class _InStore(ArrayReports):
         return pd.DataFrame(
             {key: np.broadcast_to(values, shape).ravel() for key, values in keys.items()} or {"all": np.zeros(1)}
         )
-
-
-def _listed(names: str | Sequence[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
 
 
 def _few(strata: pd.DataFrame) -> pd.DataFrame:

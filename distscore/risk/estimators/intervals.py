@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from distscore.arrays import Array
+from distscore.checks import number
 from distscore.engine.layout import Field
 from distscore.errors import InputError
-from distscore.risk.checks import number
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from distscore.arrays import Array
+from distscore.checks import reals
 from distscore.errors import InputError
-from distscore.risk.checks import reals
 from distscore.risk.estimators.cubics import Cubics
 from distscore.risk.estimators.law_text import read_law
 from distscore.risk.forecaster.binary import logit

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from distscore.arrays import Array
+from distscore.checks import number
 from distscore.errors import InputError
-from distscore.risk.checks import number
 from distscore.risk.estimators.laws import Law
 from distscore.risk.forecaster.binary import belief_logits, expit, logit, paired, report_logits
 from distscore.risk.forecaster.reports import require_scheme

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from distscore.arrays import Array, Data, is_labelled, is_lazy
+from distscore.arrays import Array, Data, as_list, is_labelled, is_lazy
+from distscore.checks import reals
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import Known, Plan, Stage, State
 from distscore.errors import InputError, require_choice
-from distscore.risk.checks import reals
 from distscore.risk.estimators.intervals import estimate_fields, require_level
 from distscore.risk.estimators.laws import aversion_law
 from distscore.risk.estimators.model import Model, Moment
@@ -113,7 +113,7 @@ class _Axes:
         outcome = None if outcome_dim is None else axis(outcome_dim)
         others = [number for number in range(array.ndim) if number != outcome]
         named = "forecaster" if forecaster_dim is None and "forecaster" in dims else forecaster_dim
-        pooled = others if named is None else list(map(axis, named if isinstance(named, list | tuple) else [named]))
+        pooled = others if named is None else list(map(axis, as_list(named)))
         if outcome in pooled:
             raise InputError("forecaster_dim and outcome_dim must differ.")
         left = {dim for number, dim in enumerate(dims) if number not in pooled}

@@ -14,10 +14,10 @@ from distscore.arrays import Array, Box, Source, even_slice, is_lazy, parts_of, 
 from distscore.data.stored import chunk_box
 from distscore.engine.plan import Inputs, Known, Stage, State, added, unit_seconds
 from distscore.errors import InputError
-from distscore.risk.checks import normalised, require_probabilities
 from distscore.risk.estimators.transforms import Estimator, Transform, size_class
 from distscore.risk.forecaster.binary import logit
 from distscore.risk.forecaster.rules import Rule
+from distscore.risk.probabilities import normalised, require_probabilities
 
 BATCH = 2**15
 _BOX = 2**19

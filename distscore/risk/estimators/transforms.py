@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from distscore.arrays import Array
+from distscore.checks import whole_number
 from distscore.errors import InputError, require_choice
-from distscore.risk.checks import whole_number
 from distscore.risk.estimators.axis import Axis
 from distscore.risk.estimators.calibration import Calibration
 from distscore.risk.estimators.cubics import Cubics
@@ -99,7 +99,10 @@ def _range_of(moment: Moment) -> tuple[float, float]:
 def _plug_in(model: Model, moment: Moment) -> tuple[Axis, Array]:
     axis = Axis.of(model)
     implied = np.concatenate([of_moment(moment, model.beliefs(part)) for part in np.array_split(axis.points, 16)])
-    return axis, implied @ plug_in_weights(model)
+    # About the report's own value, so that certainty stays exact however the weights round.
+    functions = (implied - implied[:, -1:]) @ plug_in_weights(model)
+    functions[:, 0] += implied[:, -1]
+    return axis, functions
 
 
 @lru_cache(1024)

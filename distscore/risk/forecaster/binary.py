@@ -6,7 +6,7 @@ form, and the report for a belief is the root of an increasing function.
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.arrays import Array, rounded_up
 from distscore.errors import InputError
 from distscore.risk.forecaster.rules import FORMULAS, Rule, Scheme
 from distscore.risk.forecaster.utilities import CARA, CRRA, Utility
@@ -69,7 +69,7 @@ def _by_newton(beliefs: Array, rule: Rule, utility: CARA | CRRA, cap: float) -> 
 
     shape = np.broadcast_shapes(beliefs.shape, *map(np.shape, utility.parameters))
     size = int(np.prod(shape))
-    work = np.empty((3, size + -size % newton.LANES))
+    work = np.empty((3, rounded_up(size, newton.LANES)))
     work[:, size:] = 0
     logits, coefficients, poorest = (row[:size].reshape(shape) for row in work)
     logits[...] = beliefs

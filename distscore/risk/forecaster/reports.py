@@ -8,11 +8,12 @@ from typing import TypeAlias
 import numpy as np
 
 from distscore.arrays import Array, Data, is_labelled, is_lazy, slices_up_to
+from distscore.checks import reals
 from distscore.errors import InputError, require_choice
-from distscore.risk.checks import normalised, reals, require_probabilities
 from distscore.risk.forecaster import binary, simplex
 from distscore.risk.forecaster.rules import Scheme
 from distscore.risk.forecaster.utilities import CARA, Utility
+from distscore.risk.probabilities import normalised, require_probabilities
 from distscore.threads import on_all_cores
 
 OutcomeDim: TypeAlias = str | int | None

@@ -9,9 +9,10 @@ from typing import ClassVar
 import numpy as np
 
 from distscore.arrays import Array
+from distscore.checks import number
 from distscore.errors import InputError, require_choice
-from distscore.risk.checks import SLACK, number
 from distscore.risk.forecaster.utilities import Utility
+from distscore.risk.probabilities import SLACK
 
 Limits = tuple[float, float]
 

@@ -12,8 +12,8 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 
 from distscore.arrays import Array, Data, is_lazy
+from distscore.checks import reals
 from distscore.errors import InputError, require_choice
-from distscore.risk.checks import reals
 
 _PROBES = 33
 _BISECTIONS = 64

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from distscore.arrays import Array, even_slice, parts_of
+from distscore.checks import seed_of, whole_number
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import Known, Plan, State, unit_seconds
-from distscore.risk.checks import whole_number
 from distscore.risk.estimators.intervals import require_level
 from distscore.risk.estimators.laws import aversion_law, belief_law
 from distscore.risk.estimators.model import CURVE_BELIEFS, Model
@@ -50,7 +50,7 @@ class Recovery(Experiment):
 
     def __post_init__(self) -> None:
         require_level(self.level)
-        whole_number("seed", self.seed, 0)
+        seed_of(self.seed)
         whole_number("The moment", self.moment, 1, 100)
 
     def scenario(self, cell: Cell) -> Scenario:

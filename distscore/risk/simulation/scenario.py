@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from distscore.arrays import Array, length, parts_of
-from distscore.risk.checks import number
+from distscore.checks import number
 from distscore.risk.estimators.laws import Law
 from distscore.risk.estimators.model import Model
 from distscore.risk.estimators.transforms import Transform

@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray as xr
 
-from distscore.arrays import Source
+from distscore.arrays import Source, as_list
 from distscore.blocks import store_behind
 from distscore.data import mosaic
 from distscore.data.catalog import Catalog
@@ -16,9 +16,10 @@ from distscore.data.labelled import chosen, data_variables
 from distscore.data.roles import Described
 from distscore.data.stored import Store
 from distscore.errors import InputError, listed, unknown
-from distscore.verification.spec import ForecastSpec, InputSpec, as_list
+from distscore.spec import TABLE_OPTIONS
+from distscore.verification.spec import ForecastSpec, InputSpec
 
-_KEYS_OF_TABLES = ("value", "members", "member_column", "draws", "ignore", "sheet", "header", "decimal", "dates")
+_KEYS_OF_TABLES = ("value", "members", "member_column", "draws", "ignore", *TABLE_OPTIONS)
 
 
 @dataclass(frozen=True, eq=False)

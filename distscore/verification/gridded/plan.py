@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 
 from distscore.data.catalog import Catalog
+from distscore.data.roles import units_of
 from distscore.engine.plan import Known, Plan
 from distscore.errors import InputError, listed, require_choice
 from distscore.verification.gridded import placing, weights
@@ -72,7 +73,7 @@ def _tally(variable: Variable, scoring: Scoring, selection: Selection, features:
     case_weights, weighting = weights.case_weights(variable, selection, features)
     count, times, horizons = placing.time_series(space, features)
     cases = Numbering.by_position(space, [dim for dim in space.dims if dim not in features]) if job.per_case else None
-    names = tuple(model.name for model in variable.models)
+    names, units = tuple(model.name for model in variable.models), units_of(space.described.array)
     tally = Tally(
         scoring,
         names,
@@ -82,7 +83,7 @@ def _tally(variable: Variable, scoring: Scoring, selection: Selection, features:
         baseline=job.baseline_among(names),
         has_regions=bool(regions),
         case_shape=None if cases is None else cases.shape,
-        attrs=job.mean_attrs(weighting, features),
+        attrs=job.mean_attrs(weighting, features) | ({"units_of_input": units} if units and not job.transform else {}),
     )
     return tally, Placing(groups, case_weights, times, horizons, placing.region_masks(space, regions, features), cases)
 

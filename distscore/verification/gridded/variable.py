@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from distscore.arrays import Source
+from distscore.arrays import Source, as_list
 from distscore.data.alignment import require_same_units
 from distscore.data.filters import Filter
 from distscore.data.gaps import Gaps
@@ -16,7 +16,7 @@ from distscore.verification.cases import Cases
 from distscore.verification.gridded.inputs import Opened, Stores
 from distscore.verification.gridded.space import Model, Selection, Space, kept_positions, models_in
 from distscore.verification.periods import matching_notes
-from distscore.verification.spec import InputSpec, ScoreSpec, as_list
+from distscore.verification.spec import InputSpec, ScoreSpec
 
 log = logging.getLogger(__name__)
 

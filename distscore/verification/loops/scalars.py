@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.arrays import Array, rounded_up
 from distscore.kernels.compiler import compiled, inlined
 from distscore.kernels.simd import (
     Vector,
@@ -69,7 +69,7 @@ def _sources(forecast: Array, weights: Array | None) -> tuple[Strided, Strided |
 
 
 def _zeros(rows: int, source: Strided) -> Array:
-    return aligned_zeros((rows, source.cases + -source.cases % lanes(source.values.dtype)), np.dtype("float64"))
+    return aligned_zeros((rows, rounded_up(source.cases, lanes(source.values.dtype))), np.dtype("float64"))
 
 
 def _padded(observed: Array, like: Array) -> Array:

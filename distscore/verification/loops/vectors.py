@@ -5,7 +5,7 @@ A kernel's sums are (2, bandwidth, case): Σ wᵢ k(xᵢ, y), and Σ wᵢwⱼ k(
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.arrays import Array, rounded_up
 from distscore.kernels.compiler import compiled, inlined
 from distscore.kernels.elementary import real_power
 from distscore.kernels.formulas import Formula, value
@@ -23,7 +23,7 @@ def sums_across_cases(formula: Formula, forecast: Array, observed: Array, weight
     cases, members, features = forecast.shape
     tile = aligned_zeros((members + 1, features, _LANES), _REAL)
     weight_tile = aligned_zeros((members + SPARE_ROWS, _LANES), _REAL)
-    sums = aligned_zeros((2, len(formula.rates), _whole_vectors(cases)), _REAL)
+    sums = aligned_zeros((2, len(formula.rates), rounded_up(cases, _LANES)), _REAL)
     sources = strided(forecast), strided(observed[:, None], float), strided(weights, float)
     _across_cases(formula, *sources, np.array(scales), tile, weight_tile, sums)
     return sums[..., :cases]
@@ -32,9 +32,9 @@ def sums_across_cases(formula: Formula, forecast: Array, observed: Array, weight
 def squared_distances(forecast: Array, observed: Array, scales: Array) -> Array:
     """As (case, i, j) for j < i, padded. The observation follows the last member. These add up over features."""
     cases, members, features = forecast.shape
-    rows = members + 1 + -(members + 1) % BLOCK_SIDE
-    tile = aligned_zeros((rows, min(_RUN, _whole_vectors(features)) + REGISTER_LANES), _REAL)
-    squared = aligned_zeros((cases, rows, _whole_vectors(rows)), _REAL)
+    rows = rounded_up(members + 1, BLOCK_SIDE)
+    tile = aligned_zeros((rows, min(_RUN, rounded_up(features, _LANES)) + REGISTER_LANES), _REAL)
+    squared = aligned_zeros((cases, rows, rounded_up(rows, _LANES)), _REAL)
     _add_squared_distances(strided(forecast), strided(observed[:, None], float), np.array(scales), tile, squared)
     return squared
 
@@ -56,18 +56,14 @@ def variogram_sums(
     which here are (case, feature). The weights sum to 1.
     """
     cases, members, features = forecast.shape
-    tile = aligned_zeros((features + 1, _whole_vectors(members)), _REAL)
+    tile = aligned_zeros((features + 1, rounded_up(members, _LANES)), _REAL)
     pairs = np.ones((0, 0)) if pairs is None else np.require(pairs, float, ["C", "W"])
-    sums, gaps = np.zeros((2, cases)), np.zeros((2, _whole_vectors(features)))
+    sums, gaps = np.zeros((2, cases)), np.zeros((2, rounded_up(features, _LANES)))
     sources = strided(forecast), strided(observed[:, None], float), strided(weights, float)
     _variogram(
         *sources, np.array(scales, float, order="C"), pairs, float(order), rows.start, rows.step, tile, gaps, sums
     )
     return sums
-
-
-def _whole_vectors(count: int) -> int:
-    return count + -count % _LANES
 
 
 @inlined

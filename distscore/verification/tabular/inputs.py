@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from distscore.data.catalog import Catalog
-from distscore.data.files import stamp_of, stamps_under
 from distscore.data.filters import Filter
 from distscore.data.mosaic import locations
 from distscore.data.table_sql import Database
@@ -47,7 +46,7 @@ class Files:
                 raise InputError(f"The filters leave no model of {spec.path}.")
         watched = [*files.places, *filter(None, [hub.tasks if files.is_hub else None])]
         if watched == [spec.path]:
-            catalog.watch(role, spec.path, lambda: stamps_under(spec.path) or {spec.path: stamp_of(spec.path)})
+            catalog.watch_place(role, spec.path)
         else:
             catalog.watch_files(role, watched)
         return files
@@ -60,7 +59,7 @@ class Files:
     def source(self, place: str) -> Source:
         job, spec = self.job, self.spec
         where = [] if self.is_hub else [*job.where, *(spec.where or ())]
-        table = open_table(place, where=where, **spec.model_dump(include={"sheet", "header", "decimal", "dates"}))
+        table = open_table(place, where=where, **spec.table_options)
         weights = None if job.weights == "none" else job.weights
         columns = columns_of(table, spec, weights, has_observed=job.observed is None and not self.is_hub)
         return Source(table, columns, model_of(place) if self.is_hub else job.name_of(spec))

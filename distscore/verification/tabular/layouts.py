@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from distscore.arrays import as_list
 from distscore.data.tables import Kind, Table, folded
 from distscore.data.usual import usual
 from distscore.errors import InputError, listed
-from distscore.verification.spec import ForecastSpec, as_list
+from distscore.verification.spec import ForecastSpec
 
 QUANTITY = "quantity"  # the key that the columns of draws become
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from distscore.arrays import Array
 from distscore.data.filters import Filter
+from distscore.data.labels import plain
 from distscore.data.table_sql import MISSING, Database, literal
 from distscore.data.tables import folded
 from distscore.errors import InputError, listed, unknown
@@ -134,16 +135,6 @@ def _identity(source: Source, name: str) -> str:
     if is_typed(table, name) and table.kind(name) == "number":
         return f"CASE WHEN {table.number(name)} IS NOT NULL THEN hash({table.number(name)}) END"
     return f"nullif(nullif(hash({table.text(name)}), hash(NULL::VARCHAR)), hash('NA'))"
-
-
-def plain(labels: Array) -> Array:
-    """Labels as a result shows them: whole numbers as integers, whether they were read as reals or as text."""
-    if labels.dtype.kind == "f":
-        return labels.astype(np.int64) if (np.abs(labels) < 2**53).all() and not (labels % 1).any() else labels
-    are_whole = labels.dtype == object and all(
-        text.removeprefix("-").isdecimal() and len(text) < 19 and str(int(text)) == text for text in labels
-    )
-    return labels.astype(np.int64) if are_whole else labels
 
 
 def spelled(names: Sequence[str], values: Sequence[Any]) -> str:

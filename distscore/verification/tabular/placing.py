@@ -9,13 +9,14 @@ import pandas as pd
 
 from distscore.arrays import Array
 from distscore.data.filters import Filter, longitudes_for
+from distscore.data.labels import plain
 from distscore.data.times import steps_ahead, times_of
 from distscore.data.usual import usual
 from distscore.errors import InputError, unknown
 from distscore.verification.periods import PERIODS, coded, period_keys, period_labels
 from distscore.verification.tabular.chunks import Chunk
 from distscore.verification.tabular.clock import Clock
-from distscore.verification.tabular.loading import Forecasts, as_labels, plain
+from distscore.verification.tabular.loading import Forecasts, as_labels
 from distscore.verification.tally import Placement, region_labels
 
 

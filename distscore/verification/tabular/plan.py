@@ -10,6 +10,7 @@ import xarray as xr
 
 from distscore.arrays import as_text
 from distscore.data.catalog import Catalog
+from distscore.data.labels import plain
 from distscore.data.table_sql import database
 from distscore.data.tables import folded
 from distscore.data.usual import usual
@@ -23,7 +24,7 @@ from distscore.verification.tabular.chunks import Order
 from distscore.verification.tabular.climate import Climate
 from distscore.verification.tabular.hub import Hub
 from distscore.verification.tabular.inputs import Tables
-from distscore.verification.tabular.loading import Forecasts, plain
+from distscore.verification.tabular.loading import Forecasts
 from distscore.verification.tabular.placing import Placing
 from distscore.verification.tally import Tally
 
