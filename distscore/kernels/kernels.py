@@ -50,6 +50,10 @@ class Kernel(ABC):
     def matrix(self, x: Array, y: Array) -> Array:
         """k(x[i], y[j]), as (bandwidth, i, j)."""
 
+    def matrices(self, sets: Array) -> Array:
+        """The matrix of each of many small sets with itself, from (set, row, feature) to (bandwidth, set, i, j)."""
+        return np.stack([self.matrix(rows, rows) for rows in sets], axis=1)
+
     @abstractmethod
     def diagonal(self, x: Array) -> Array:
         """k(x[i], x[i]), which no bandwidth changes."""
@@ -233,6 +237,9 @@ class Polynomial(CompiledKernel):
     def formula(self, features: int) -> formulas.PolynomialFormula:
         rates = np.array([self.scale or 1 / features], float)
         return formulas.PolynomialFormula(rates, float(self.offset), int(self.degree))
+
+    def matrices(self, sets: Array) -> Array:
+        return pairwise.values_of(self.formula(sets.shape[2]), sets @ sets.mT.copy())
 
     def diagonal(self, x: Array) -> Array:
         rates, offset, degree = self.formula(x.shape[1])

@@ -81,14 +81,20 @@ def matrix(formula: Formula, sources: Array, points: Array) -> Array:
 
 def paired(formula: Formula, x: Array, y: Array, x_rows: Array, y_rows: Array) -> Array:
     """The formula's float64 value between x[x_rows[i]] and y[y_rows[i]], as (bandwidth, i)."""
-    real, count = np.dtype("float64"), len(x_rows)
-    stored = np.dtype("float32") if x.dtype == y.dtype == np.float32 else real
-    measures = np.zeros((1, _padded(count, real)))
-    by_distance = not isinstance(formula, PolynomialFormula)
-    tiles.measure_pairs(_ready(x, stored), _ready(y, stored), x_rows, y_rows, by_distance, measures[0])
-    values = np.zeros((len(formula.rates), *measures.shape))
-    tiles.add_values(formula, tiles.Products(measures), (0, 1), (0, count), _scratch(real), values)
-    return values[:, 0, :count]
+    stored = np.dtype("float32" if x.dtype == y.dtype == np.float32 else "float64")
+    measures, by_distance = np.empty(len(x_rows)), not isinstance(formula, PolynomialFormula)
+    tiles.measure_pairs(_ready(x, stored), _ready(y, stored), x_rows, y_rows, by_distance, measures)
+    return values_of(formula, measures)
+
+
+def values_of(formula: Formula, measures: Array) -> Array:
+    """From squared distances or inner products of any shape, as (bandwidth, ...)."""
+    real = np.dtype("float64")
+    padded = np.zeros((1, _padded(measures.size, real)))
+    padded[0, : measures.size] = measures.ravel()
+    values = np.zeros((len(formula.rates), *padded.shape))
+    tiles.add_values(formula, tiles.Products(padded), (0, 1), (0, measures.size), _scratch(real), values)
+    return values[:, 0, : measures.size].reshape(len(values), *measures.shape)
 
 
 def _sums_at(

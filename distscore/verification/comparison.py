@@ -9,7 +9,8 @@ from distscore.engine.layout import Field
 from distscore.verification.inference import by_pattern, diebold_mariano
 from distscore.verification.rules import Rule
 from distscore.verification.scoring import Fate
-from distscore.verification.summary import Summary, ratio
+from distscore.verification.summary import Summary
+from distscore.verification.totals import ratio
 
 
 def add_comparison(summary: Summary) -> None:

@@ -6,11 +6,11 @@ from math import ceil
 
 import numpy as np
 
-from distscore.arrays import Array, slices_up_to
+from distscore.arrays import Array, length, slices_up_to
 
 FEWEST_TIMES_FOR_AN_INTERVAL = 4
 
-_RESAMPLED_VALUES = 2**22
+_RESAMPLED_VALUES = 2**18
 
 
 def usual_horizon(times: int) -> int:
@@ -54,22 +54,24 @@ class Bootstrap:
         block = max(horizon, usual_horizon(times))
         if times < max(FEWEST_TIMES_FOR_AN_INTERVAL, 2 * block):
             return np.full((2, series), np.nan)
+        sums = np.concatenate(list(self._resampled(np.concatenate([numerators, denominators]).T, block)))
         with np.errstate(invalid="ignore", divide="ignore"):
-            ratios = np.concatenate(
-                [counts @ numerators.T / (counts @ denominators.T) for counts in self._draws(times, block)]
-            )
+            ratios = sums[:, :series] / sums[:, series:]
         tail = self._tail(times / block)
         return np.quantile(ratios, [tail, 1 - tail], axis=0, method="closest_observation")
 
-    def _draws(self, times: int, block: int) -> Iterator[Array]:
-        """How often each resample holds each time."""
-        rng = np.random.default_rng(self.seed)
+    def _resampled(self, values: Array, block: int) -> Iterator[Array]:
+        """From (time, series), the sums of each resample. Its last block is cut to make up the number of times."""
+        rng, times = np.random.default_rng(self.seed), len(values)
+        blocks = ceil(times / block)
+        wrapped = np.concatenate([values, values[: block - 1]])
+        windows = np.lib.stride_tricks.sliding_window_view(wrapped, block, axis=0)
+        whole, last = windows.sum(axis=2), windows[..., : times - (blocks - 1) * block].sum(axis=2)
         for part in slices_up_to(slice(0, self.resamples), _RESAMPLED_VALUES / times):
-            count = part.stop - part.start
-            starts = rng.integers(times, size=(count, ceil(times / block), 1))
-            drawn = (starts + np.arange(block)).reshape(count, -1)[:, :times] % times
-            places = drawn + times * np.arange(count)[:, None]
-            yield np.bincount(places.ravel(), minlength=count * times).reshape(count, times).astype(float)
+            starts = rng.integers(times, size=(length(part), blocks))
+            places = (starts[:, :-1] + times * np.arange(len(starts))[:, None]).ravel()
+            counts = np.bincount(places, np.ones(len(places)), len(starts) * times).reshape(-1, times)
+            yield counts @ whole + last[starts[:, -1]]
 
     def _tail(self, blocks: float) -> float:
         """Plain percentiles are too narrow when blocks are few, so they are widened as by Student's t."""

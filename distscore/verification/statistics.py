@@ -1,56 +1,18 @@
-"""The Python functions that summarise many cases: diagnostics, tests and intervals."""
+"""The Python functions for tests and intervals over time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from distscore.arrays import Array, Box, Data, as_list, is_labelled, is_lazy, length
-from distscore.blocks import Grid
+from distscore.arrays import Array, Data, is_labelled
 from distscore.checks import number, numbers, seed_of, whole_number
 from distscore.data.usual import usual
-from distscore.engine.plan import Inputs, State
-from distscore.engine.tiled import Tiled
 from distscore.errors import InputError, listed, require_choice
-from distscore.verification import diagnostics, inference
-from distscore.verification.arguments import Dims, Given, settled
-from distscore.verification.cases import Cases
-from distscore.verification.diagnostics import Diagnosis
-from distscore.verification.ensembles import require_weights
-
-_RANKS_AT_ONCE = 64
-
-
-def diagnose(
-    forecast: Data,
-    observed: Data,
-    *,
-    by: Dims = (),
-    weights: Data = None,
-    member_dim: Dims = "member",
-    member_weights: Data = None,
-) -> xr.Dataset:
-    """The ensemble mean's `bias` and `rmse`, the `spread`, the `spread_skill_ratio` and the `rank_histogram`.
-
-    The other arguments are those of `crps`. The Dataset is lazy if the input is.
-
-    Args:
-        by: The dimensions to keep; the means are over all the others. Without labels they are dim_0, dim_1, ...
-        weights: Of the cases, such as the cosine of the latitude. Their labels must be exactly the forecast's.
-    """
-    arguments = settled(Given(forecast, observed, member_dim, member_weights))
-    for dim in as_list(by):
-        require_choice("dimension", dim, arguments.dims)
-    values = _Diagnosing(arguments.cases).values(arguments.inputs, read_once=["forecast"])
-    cases = xr.Dataset({name: (arguments.dims, array) for name, array in values.items()}, arguments.coords or None)
-    pooled, weighting = [dim for dim in arguments.dims if dim not in as_list(by)], _case_weights(weights, cases.bias)
-    means = cases[list(diagnostics.MEANS)].weighted(weighting).mean(pooled)
-    histogram = _rank_shares(cases, arguments.cases.members).weighted(weighting).mean(pooled)
-    result = {"bias": means.bias, **diagnostics.derived(means), "rank_histogram": histogram}
-    dataset = xr.Dataset({**result, "n_cases": cases.bias.count(pooled)})
-    return dataset if is_lazy(values["bias"]) else dataset.compute(scheduler="threads")
+from distscore.verification import inference
+from distscore.verification.arguments import Dims
 
 
 def diebold_mariano(differences: Data, *, horizon: Data = 1, time_dim: Dims = None) -> xr.Dataset:
@@ -88,46 +50,6 @@ def bootstrap_interval(
         lambda series, steps: bootstrap.interval(series, np.ones_like(series), steps),
         *(("lower", "upper"), scores, horizon, time_dim),
     )
-
-
-class _Diagnosing(Tiled):
-    def __init__(self, cases: Cases) -> None:
-        self.cases, self.grid, self.pieces = cases, cases.tiles(np.inf), 1
-        self.seconds, self.outputs = 1e-9 * cases.count * (20 + cases.members), dict.fromkeys(Diagnosis._fields, ())
-
-    def reads(self, box: Box, piece: int) -> Iterator[tuple[str, Box]]:
-        return self.cases.reads(box)
-
-    def run(self, box: Box, piece: int, inputs: Inputs) -> State:
-        columns = np.concatenate([Diagnosis.of(batch) for batch in self.cases.read(inputs, box).batches()], axis=1)
-        return dict(zip(self.outputs, columns.reshape(-1, *map(length, box)), strict=True))
-
-
-def _case_weights(weights: Data, like: xr.DataArray) -> xr.DataArray:
-    if weights is None:
-        return xr.DataArray(1.0)
-    try:
-        if not is_labelled(weights):
-            weights = xr.DataArray(np.broadcast_to(numbers("weights", weights), like.shape), dims=like.dims)
-        xr.align(weights, like, join="exact")
-    except ValueError as error:
-        raise InputError(f"The weights do not fit the cases, which lie along {listed(like.dims)}: {error}") from error
-    for dim in weights.dims:
-        require_choice("dimension of the weights:", dim, like.dims)
-    require_weights(weights.values, "weights of the cases")
-    return xr.DataArray(weights.compute())
-
-
-def _rank_shares(cases: xr.Dataset, members: int) -> xr.DataArray:
-    """Each case's share of each rank. It is always lazy, since it is larger than the forecast."""
-    low, high = cases.rank_from, cases.rank_to
-    if not low.chunks:
-        chunks = dict(zip(low.dims, map(tuple, Grid.over(low.shape, 2**14).chunks), strict=True))
-        low, high = low.chunk(chunks), high.chunk(chunks)
-    ranks = np.arange(1, members + 2)
-    top = xr.DataArray(ranks / (members + 1), {"rank": ranks}).chunk(_RANKS_AT_ONCE)
-    overlap = np.minimum(high, top) - np.maximum(low, top - 1 / (members + 1))
-    return xr.DataArray(overlap.clip(0) / (high - low))
 
 
 def _over_time(

@@ -17,6 +17,7 @@ from distscore.verification.inference import Bootstrap, by_pattern
 from distscore.verification.rules import Brier, Rule, estimator_attrs
 from distscore.verification.scoring import Fate
 from distscore.verification.tally import Tally, require_free
+from distscore.verification.totals import ratio
 
 _REASONS = {
     Fate.NO_FORECAST: "without a forecast",
@@ -260,8 +261,3 @@ class Summary:
 
     def _left_out(self, counts: Array) -> str:
         return ", ".join(f"{counts[fate]:,.0f} {reason}" for fate, reason in _REASONS.items() if counts[fate])
-
-
-def ratio(numerator: Array, denominator: Array) -> Array:
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.asarray(numerator / denominator)

@@ -4,12 +4,45 @@ A *ledger* is an ascending array "NAME" of cells' numbers, and arrays "NAME.COLU
 except that those whose names start with "most" keep the larger value.
 """
 
+from collections.abc import Sequence
+from functools import reduce
 from math import prod
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.arrays import Array, Box
 from distscore.engine.plan import State
+
+
+class Numbering(NamedTuple):
+    """Numbers cells by their places along several dimensions, in C order."""
+
+    places: tuple[Array, ...]  # each broadcasts over the space; -1 where a case has none
+    shape: tuple[int, ...]
+    masks: tuple[Array, ...] = ()
+
+    @classmethod
+    def by_position(cls, space: Sequence[int], axes: Sequence[int]) -> Self:
+        """By a case's position along some axes of a space of this shape."""
+        positions = np.indices(space, sparse=True)
+        return cls(tuple(positions[axis] for axis in axes), tuple(space[axis] for axis in axes))
+
+    def within(self, box: Box) -> Array:
+        numbers, is_placed = np.zeros([1] * len(box), np.int64), all_of(self.masks, box)
+        for places, size in zip(self.places, self.shape, strict=True):
+            numbers, is_placed = numbers * size + cut(places, box), is_placed & (cut(places, box) >= 0)
+        return np.where(is_placed, numbers, -1)
+
+
+def cut(array: Array, box: Box) -> Array:
+    """The part of an array that broadcasts over the space. Axes that the box lacks are dropped."""
+    index: list[Any] = [span if size > 1 else slice(None) for span, size in zip(box, array.shape, strict=False)]
+    return np.asarray(array[tuple(index + [0] * (array.ndim - len(box)))])
+
+
+def all_of(masks: Sequence[Array], box: Box) -> Array:
+    return np.asarray(reduce(np.logical_and, (cut(mask, box) for mask in masks), np.array(True)))
 
 
 def cells_of(keys: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
@@ -42,6 +75,11 @@ def dense(state: State, name: str, shape: tuple[int, ...]) -> Array:
     column = _blank(name, prod(shape), state[name])
     column[state[name.partition(".")[0]]] = state[name]
     return column.reshape(shape + column.shape[1:])
+
+
+def ratio(numerator: Array, denominator: Array) -> Array:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.asarray(numerator / denominator)
 
 
 def _keeps_most(name: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.arrays import Array, slices_up_to
 from distscore.errors import InputError
 from distscore.kernels.formulas import Formula
 from distscore.kernels.kernels import BandwidthKernel, Energy, Kernel
@@ -18,6 +18,7 @@ MOST_MEMBERS_OF_A_FIELD = 4096  # whose matrix of distances takes 128 MiB
 
 _SHORT_VECTOR = 32
 _SMALL_ENSEMBLE = 512
+_VALUES_OF_MATRICES = 2**16  # which stay in the cache
 _VALUES_IN_A_TILE = 4096  # for each lane of `sums_across_cases`
 
 
@@ -40,13 +41,8 @@ class Complete(NamedTuple):
         forecast, observed = cases[:2]
         if _is_moderate(observed) and _is_moderate(forecast):
             return cls.assumed(cases)
-        missing = np.isnan(forecast)
-        kept = ~(np.isnan(observed) | missing.all(axis=1))
-        counted = kept if cases.feature_weights is None else kept & (cases.feature_weights > 0)
-        holes = np.asarray((missing & counted[:, None]).any(axis=2))
-        has_nan: Array = np.asarray(holes.any(axis=1) | ~kept.all(axis=1))
-        missing |= ~kept[:, None]
-        forecast, observed = np.where(missing, 0, forecast), np.where(kept, observed, 0)
+        kept, holes, forecast = vectors.without_nan(forecast, observed, _scales(cases))
+        observed, has_nan = np.where(kept, observed, 0), np.asarray(holes.any(axis=1) | ~kept.all(axis=1))
         if not (_is_moderate(observed) and _is_moderate(forecast)):
             raise too_large()
         return cls(forecast, observed, np.where(holes, 0.0, cases.member_weights), kept, has_nan)
@@ -106,7 +102,7 @@ class KernelScore(Rule):
     def seconds(self, members: int, features: int) -> float:
         if self._is_crps(features):
             return Crps().seconds(members, features)
-        overhead = 1e-9 * (20 + members * features / 2) if self._formula else 1e-4
+        overhead = 1e-9 * (20 + members * features / 2) if self._formula else 1e-5
         return overhead + members * (members + 1) / 2 * self.kernel.seconds_per_pair(features)
 
     def can_share(self, members: int, features: int) -> bool:
@@ -150,14 +146,31 @@ class KernelScore(Rule):
 
     def _case_by_case(self, cases: Ensembles, share: Share) -> Parts:
         complete, scales = Complete.of(cases), _scales(cases)
-        parts = np.full((3, self.kernel.outputs, len(cases.observed)), np.nan)
-        for case, (forecast, observed, weights, kept, _) in enumerate(zip(*complete, strict=True)):
+        count, size = complete.weights.shape
+        parts = np.full((3, self.kernel.outputs, count), np.nan)
+        is_plain = ~complete.has_nan & (complete.weights > 0).all(axis=1) & (size <= _SMALL_ENSEMBLE // 4)
+        if len(plain := np.flatnonzero(is_plain)):
+            self.kernel.diagonal(complete.forecast[plain[0]] * scales)  # which checks a custom kernel
+            for part in slices_up_to(slice(0, len(plain)), _VALUES_OF_MATRICES / size**2):
+                forecast, observed, weights = (column[plain[part]] for column in complete[:3])
+                points = np.concatenate([forecast, observed[:, None]], axis=1) * scales
+                parts[..., plain[part]] = self._from_matrices(self.kernel.matrices(points), weights)
+        for case in np.flatnonzero(~is_plain):
+            forecast, observed, weights, kept, _ = (column[case] for column in complete)
             if weights.any() and kept.any():
                 members, outcome = ((rows * scales)[:, kept] for rows in (forecast[weights > 0], observed[None]))
                 parts[..., case] = self._one_case(members, outcome, weights[weights > 0] / weights.sum(), share)
-        return Parts(
-            parts[0], parts[1], parts[2], _weight_sums(complete.weights)[2], complete.features, complete.has_nan
-        )
+        counts = _weight_sums(complete.weights)[2], complete.features, complete.has_nan
+        return Parts(parts[0], parts[1], parts[2], *counts)
+
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def _from_matrices(self, matrices: Array, weights: Array) -> Array:
+        """The observation is each matrix's last row."""
+        weights = weights / weights.sum(axis=1, keepdims=True)
+        diagonal, by_row = matrices.diagonal(0, -2, -1), np.matvec(matrices[..., :-1], weights)
+        own, within = np.vecdot(diagonal[..., :-1], weights), np.vecdot(by_row[..., :-1], weights)
+        apart = (within - np.vecdot(diagonal[..., :-1], weights**2)) / (2 * _weight_sums(weights)[1])
+        return self._finite(np.array([(own + diagonal[..., -1]) / 2 - by_row[..., -1], own - within, own - apart]))
 
     def _one_case(self, members: Array, outcome: Array, weights: Array, share: Share) -> Array:
         """Each share takes rows of the lower triangle with an equal area. The first also takes all else."""
@@ -172,6 +185,9 @@ class KernelScore(Rule):
             parts[0] += (own + self.kernel.diagonal(outcome)) / 2 - between @ weights
             parts[1] += own - diagonal @ weights**2
             parts[2] += own
+        return self._finite(parts)
+
+    def _finite(self, parts: Array) -> Array:
         if not np.isfinite(parts[:2]).all():
             raise InputError(f"{self.kernel} overflows on these values. Rescale them.")
         return parts

@@ -1,10 +1,11 @@
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import signal, stats
 
 import distscore as ds
-from distscore.verification import bootstrap_interval, diagnose, diebold_mariano
+from distscore.verification import bootstrap_interval, cases, diagnose, diebold_mariano
 
 
 def test_ties_are_spread_over_their_ranks():
@@ -46,3 +47,13 @@ def test_overlapping_forecasts_keep_the_level_and_the_coverage(rng):
     assert (diebold_mariano(series).pvalue < 0.05).mean() > 0.2
     interval = bootstrap_interval(series, horizon=3)
     assert abs(((interval.lower < 0) & (interval.upper > 0)).mean() - 0.95) < 0.03
+
+
+def test_a_diagnosis_adds_up_over_tiles(rng, monkeypatch):
+    monkeypatch.setattr(cases, "TILE_VALUES", 200)
+    forecast, observed, weights = rng.normal(size=(30, 4, 5)), rng.normal(size=(30, 4)), rng.random((30, 1))
+    ranks = (forecast < observed[..., None]).sum(axis=2)[..., None] == np.arange(6)
+    for given in (forecast, da.from_array(forecast, (7, 3, 2))):
+        result = diagnose(given, observed, by="dim_1", weights=weights)
+        assert_allclose(result.bias, np.average(forecast.mean(axis=2) - observed, 0, weights[:, 0]))
+        assert_allclose(result.rank_histogram, np.average(ranks, 0, weights[:, 0]), atol=1e-15)

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from distscore.arrays import Array, Data, is_labelled, is_lazy, slices_up_to
+from distscore.blocks import Grid
 from distscore.checks import reals
 from distscore.errors import InputError, require_choice
 from distscore.risk.forecaster import binary, simplex
@@ -142,6 +143,8 @@ class Conversion:
                 self.scheme, self.utility.with_parameters(*parameters), data.shape[-1] if has_outcomes else None
             )
         lazy = da.asarray(data).rechunk({-1: -1}) if has_outcomes else da.asarray(data)
+        if not np.isnan(lazy.shape).any():  # a call costs as much as some thousands of values
+            lazy = lazy.rechunk(tuple(map(tuple, Grid(lazy.chunks).resized(_VALUES_AT_ONCE, np.inf).chunks)))
         columns = [da.asarray(values)[..., None] if has_outcomes else da.asarray(values) for values in parameters]
         axes = tuple(range(len(shape) + has_outcomes))
         indexed = (item for array in (lazy, *columns) for item in (array, axes[len(axes) - array.ndim :]))

@@ -3,13 +3,14 @@
 import numpy as np
 
 from distscore.errors import InputError
-from distscore.verification.gridded.placing import Numbering, varies_along
+from distscore.verification.gridded.placing import varies_along
 from distscore.verification.gridded.space import Selection
 from distscore.verification.gridded.stages import Climate
 from distscore.verification.gridded.variable import Variable
 from distscore.verification.periods import cycle_places
 from distscore.verification.scoring import Scoring
 from distscore.verification.spec import Anomalies
+from distscore.verification.totals import Numbering
 
 
 def climate_of(variable: Variable, anomalies: Anomalies) -> Climate:

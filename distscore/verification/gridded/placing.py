@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
@@ -17,35 +16,7 @@ from distscore.errors import InputError, unknown
 from distscore.verification.gridded.space import Selection, Space
 from distscore.verification.periods import PERIODS, coded, period_keys, period_labels
 from distscore.verification.tally import Placement
-
-
-def cut(array: Array, box: Box) -> Array:
-    """The part of an array that broadcasts over the space. Axes that the box lacks are dropped."""
-    index: list[Any] = [span if size > 1 else slice(None) for span, size in zip(box, array.shape, strict=False)]
-    return np.asarray(array[tuple(index + [0] * (array.ndim - len(box)))])
-
-
-def _all_of(masks: Sequence[Array], box: Box) -> Array:
-    return np.asarray(reduce(np.logical_and, (cut(mask, box) for mask in masks), np.array(True)))
-
-
-class Numbering(NamedTuple):
-    """Numbers cells by their places along several dimensions, in C order."""
-
-    places: tuple[Array, ...]  # each broadcasts over the space; -1 where a case has none
-    shape: tuple[int, ...]
-    masks: tuple[Array, ...] = ()
-
-    def within(self, box: Box) -> Array:
-        numbers, is_placed = np.zeros([1] * len(box), np.int64), _all_of(self.masks, box)
-        for places, size in zip(self.places, self.shape, strict=True):
-            numbers, is_placed = numbers * size + cut(places, box), is_placed & (cut(places, box) >= 0)
-        return np.where(is_placed, numbers, -1)
-
-    @classmethod
-    def by_position(cls, space: Space, dims: Sequence[str]) -> Self:
-        sizes = tuple(space.shape[space.dims.index(dim)] for dim in dims)
-        return cls(tuple(space.spread(np.arange(size), [dim]) for dim, size in zip(dims, sizes, strict=True)), sizes)
+from distscore.verification.totals import Numbering, all_of, cut
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +34,7 @@ class Placing:
             weights = cut(self.weights.read(inputs, box), (slice(None),) * len(tile))
         else:
             weights = cut(self.weights, tile)
-        regions = tuple(_all_of(masks, tile) for masks in self.regions)
+        regions = tuple(all_of(masks, tile) for masks in self.regions)
         numbers = None if self.cases is None else self.cases.within(tile)
         times, horizons = cut(self.times, tile), cut(self.horizons, tile)
         return Placement(tuple(map(length, tile)), self.groups.within(tile), weights, times, horizons, regions, numbers)

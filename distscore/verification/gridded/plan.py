@@ -14,7 +14,7 @@ from distscore.errors import InputError, listed, require_choice
 from distscore.verification.gridded import placing, weights
 from distscore.verification.gridded.anomalies import climate_cells, climate_of
 from distscore.verification.gridded.inputs import Stores
-from distscore.verification.gridded.placing import Numbering, Placing
+from distscore.verification.gridded.placing import Placing
 from distscore.verification.gridded.space import Selection
 from distscore.verification.gridded.stages import Scores
 from distscore.verification.gridded.variable import Variable, variable_names
@@ -22,6 +22,7 @@ from distscore.verification.result import Counted, of_variables, summarised
 from distscore.verification.scoring import Scoring
 from distscore.verification.spec import ScoreSpec
 from distscore.verification.tally import Tally, region_labels
+from distscore.verification.totals import Numbering
 
 
 class _Kind(NamedTuple):
@@ -72,7 +73,7 @@ def _tally(variable: Variable, scoring: Scoring, selection: Selection, features:
     labels, groups = placing.grouped(selection, [dim for dim in by if dim != "variable" or dim in space.dims], features)
     case_weights, weighting = weights.case_weights(variable, selection, features)
     count, times, horizons = placing.time_series(space, features)
-    cases = Numbering.by_position(space, [dim for dim in space.dims if dim not in features]) if job.per_case else None
+    cases = Numbering.by_position(space.shape, range(len(space.dims) - len(features))) if job.per_case else None
     names, units = tuple(model.name for model in variable.models), units_of(space.described.array)
     tally = Tally(
         scoring,

@@ -17,11 +17,12 @@ from distscore.errors import InputError
 from distscore.verification import totals
 from distscore.verification.cases import Cases
 from distscore.verification.ensembles import Block, transformed
-from distscore.verification.gridded.placing import Numbering, Placing
+from distscore.verification.gridded.placing import Placing
 from distscore.verification.loops.totals import add_means
 from distscore.verification.rules import Moments
 from distscore.verification.scoring import Batch, Scoring
 from distscore.verification.tally import Tally
+from distscore.verification.totals import Numbering
 
 _SHORTEST_TILE_SECONDS = 0.01
 

@@ -1,4 +1,4 @@
-"""Sums over ensembles of vectors that hold no NaN, in float64. `scales` multiply the features.
+"""Sums over ensembles of vectors, in float64, once they are `without_nan`. `scales` multiply the features.
 
 A kernel's sums are (2, bandwidth, case): Σ wᵢ k(xᵢ, y), and Σ wᵢwⱼ k(xᵢ, xⱼ) over i < j.
 """
@@ -16,6 +16,16 @@ from distscore.verification.loops.strided import SPARE_ROWS, Strided, fill, stri
 _REAL = np.dtype("float64")
 _LANES = lanes(_REAL)
 _RUN = 512  # features in a tile of `squared_distances`
+
+
+def without_nan(forecast: Array, observed: Array, scales: Array) -> tuple[Array, Array, Array]:
+    """The features that the observation and some member have; the members that lack one of those; and a copy of the
+    forecast with zero for NaN and for the other features."""
+    source = strided(forecast)
+    filled, holes = np.empty(forecast.shape, source.values.dtype), np.zeros(forecast.shape[:2], bool)
+    kept = np.equal(observed, observed, order="C")
+    _fill_holes(source, np.array(scales), kept, filled, holes)
+    return kept, holes, filled
 
 
 def sums_across_cases(formula: Formula, forecast: Array, observed: Array, weights: Array, scales: Array) -> Array:
@@ -70,6 +80,23 @@ def variogram_sums(
 def _at(source: Strided, case: int, member: int, feature: int) -> float:
     offset = case * source.case_step + member * source.member_step + feature * source.feature_step
     return element(source.values, (offset,))  # type: ignore[no-any-return]
+
+
+@compiled
+def _fill_holes(forecast: Strided, scales: Array, kept: Array, filled: Array, holes: Array) -> None:
+    for case in range(forecast.cases):
+        for feature in range(forecast.features):
+            member = 0
+            while member < forecast.members and np.isnan(_at(forecast, case, member, feature)):
+                member += 1
+            kept[case, feature] &= member < forecast.members
+        for member in range(forecast.members):
+            row, is_holed = filled[case, member], False
+            for feature in range(forecast.features):
+                number, is_kept = _at(forecast, case, member, feature), kept[case, np.uintp(feature)]
+                row[np.uintp(feature)] = number if is_kept and number == number else 0
+                is_holed |= (number != number) & is_kept & (element(scales, (feature,)) > 0)
+            holes[case, member] = is_holed
 
 
 @compiled

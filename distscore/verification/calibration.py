@@ -1,0 +1,133 @@
+"""The Python function that sums up an ensemble's calibration over many cases."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+import numpy as np
+import xarray as xr
+
+from distscore.arrays import Array, Box, Data, as_list, is_labelled, length
+from distscore.blocks import Grid
+from distscore.checks import reals
+from distscore.engine.layout import Computation, Field, Layout
+from distscore.engine.plan import Inputs, Known, Plan, Stage, State, unit_seconds
+from distscore.errors import InputError, listed, require_choice
+from distscore.verification import diagnostics, totals
+from distscore.verification.arguments import Arguments, Dims, Given, settled
+from distscore.verification.cases import Cases
+from distscore.verification.diagnostics import Diagnosis
+from distscore.verification.ensembles import require_weights
+from distscore.verification.loops.totals import add_means, add_spans
+from distscore.verification.totals import Numbering, cut, ratio
+
+_SHORTEST_UNIT_SECONDS = 0.01
+
+
+def diagnose(
+    forecast: Data,
+    observed: Data,
+    *,
+    by: Dims = (),
+    weights: Data = None,
+    member_dim: Dims = "member",
+    member_weights: Data = None,
+) -> xr.Dataset:
+    """The ensemble mean's `bias` and `rmse`, the `spread`, the `spread_skill_ratio` and the `rank_histogram`.
+
+    The other arguments are those of `crps`. The Dataset is lazy if the input is.
+
+    Args:
+        by: The dimensions to keep; the means are over all the others. Without labels they are dim_0, dim_1, ...
+        weights: Of the cases, such as the cosine of the latitude. Their labels must be exactly the forecast's.
+    """
+    arguments = settled(Given(forecast, observed, member_dim, member_weights))
+    cases = arguments.cases
+    for dim in as_list(by):
+        require_choice("dimension", dim, arguments.dims)
+    kept = {dim: axis for axis, dim in enumerate(arguments.dims) if dim in as_list(by)}
+    groups = Numbering.by_position(cases.case_shape, list(kept.values()))
+    stage = _Diagnosing(cases, groups, _case_weights(weights, arguments))
+    fields = dict.fromkeys(("bias", "rmse", "spread", "spread_skill_ratio"), Field((*kept,)))
+    fields |= {"rank_histogram": Field((*kept, "rank")), "n_cases": Field((*kept,), dtype="int64")}
+    coords = {name: labels.variable for name, labels in arguments.coords.items() if set(labels.dims) <= set(kept)}
+    sizes = dict(zip(kept, groups.shape, strict=True)) | {"rank": cases.members + 1}
+    layout = Layout(fields, sizes, coords | {"rank": np.arange(1, cases.members + 2)})
+    return Computation(Plan(arguments.inputs, [stage], stage.finish), layout).dataset()
+
+
+@dataclass(frozen=True, eq=False)
+class _Diagnosing(Stage):
+    """A unit is a tile. Its state is a ledger of the groups that the tile touches."""
+
+    cases: Cases
+    groups: Numbering
+    weights: Array  # broadcasts over the cases
+
+    @cached_property
+    def _tiles(self) -> Grid:
+        seconds = max(unit_seconds(self.seconds), _SHORTEST_UNIT_SECONDS)
+        return self.cases.tiles(self.cases.count * seconds / self.seconds)
+
+    @property
+    def name(self) -> str:
+        return "diagnose"
+
+    @property
+    def units(self) -> int:
+        return len(self._tiles)
+
+    @property
+    def seconds(self) -> float:
+        return 1e-9 * self.cases.count * (60 + self.cases.members)
+
+    @property
+    def memory(self) -> int:
+        return 16 * self._tiles.largest_block * self.cases.case_values
+
+    def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
+        return self.cases.reads(self._tiles.numbered(unit))
+
+    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+        tile, bins = self._tiles.numbered(unit), self.cases.members + 1
+        shape = tuple(map(length, tile))
+        keys, cells = totals.cells_of(self.groups.within(tile), shape)
+        weights = totals.flat(cut(self.weights, tile), shape)
+        means, ranks = np.zeros((len(keys), len(diagnostics.MEANS), 3)), np.zeros((len(keys), bins))
+        for span, values in self._diagnoses(inputs, tile):
+            add_means(cells[span], weights[span], values[: len(diagnostics.MEANS)], means)
+            add_spans(cells[span], weights[span], values[len(diagnostics.MEANS) :], bins, ranks)
+        return {"groups": keys, "groups.means": means, "groups.ranks": ranks}
+
+    def merge(self, earlier: State, later: State) -> State:
+        return totals.merged(earlier, later)
+
+    def finish(self, known: Known) -> State:
+        groups = (prod(self.groups.shape),)
+        sums, ranks = (totals.dense(known[self.name], f"groups.{name}", groups) for name in ("means", "ranks"))
+        means = dict(zip(diagnostics.MEANS, ratio(sums[..., 0], sums[..., 1]).T, strict=True))
+        counts = {"rank_histogram": ratio(ranks, ranks.sum(axis=1, keepdims=True)), "n_cases": sums[:, 0, 2]}
+        return {"bias": means["bias"], **diagnostics.derived(means), **counts}
+
+    def _diagnoses(self, inputs: Inputs, tile: Box) -> Iterator[tuple[slice, Array]]:
+        start = 0
+        for batch in self.cases.read(inputs, tile).batches():
+            yield slice(start, start := start + len(batch.observed)), np.array(Diagnosis.of(batch))
+
+
+def _case_weights(weights: Data, arguments: Arguments) -> Array:
+    """With an axis for each of the cases' dimensions."""
+    dims, shape = arguments.dims, arguments.cases.case_shape
+    try:
+        if is_labelled(weights):
+            for dim in weights.dims:
+                require_choice("dimension of the weights:", dim, dims)
+            xr.align(weights, xr.DataArray(np.broadcast_to(0, shape), arguments.coords or None, dims), join="exact")
+            weights = weights.variable.set_dims(dims).values
+        values = reals("weights", 1 if weights is None else weights)
+        np.broadcast_to(values, shape)
+    except ValueError as error:
+        raise InputError(f"The weights do not fit the cases, which lie along {listed(dims)}: {error}") from error
+    require_weights(values, "weights of the cases")
+    return values.reshape((1,) * (len(shape) - values.ndim) + values.shape)
