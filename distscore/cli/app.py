@@ -1,5 +1,6 @@
 """Gathers the commands, and turns errors into messages and exit statuses."""
 
+import atexit
 import gc
 import logging
 import os
@@ -18,7 +19,7 @@ for module in (demo, mmd, score, debias, jobs, cluster, query):
     app.add_typer(module.commands)
 
 _INTERRUPTED = 130
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+_SECONDS_OF_IMPORTING = 3
 
 
 def _print_version(wanted: bool) -> None:
@@ -35,16 +36,22 @@ def _distscore(
 
 
 def main() -> None:
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    # Importing the libraries makes a million lasting objects, which the collector would search again and again.
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    status = exit_status(sys.argv[1:])
-    gc.freeze()
-    if status and threading.active_count() > 1:  # units that are still running may take a minute
+    """Importing the libraries makes a million lasting objects. Searching them for garbage, and freeing them one by one
+    at the end, would take a fifth of a small job's time."""
+
+    def leave() -> None:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(status)
-    sys.exit(status)
+
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    gc.disable()
+    collecting = threading.Timer(_SECONDS_OF_IMPORTING, gc.enable)
+    collecting.daemon, status = True, 1
+    collecting.start()
+    atexit.register(leave)  # first, so that it follows the libraries' own handlers
+    if status := exit_status(sys.argv[1:]):
+        leave()  # units that are still running may take a minute
 
 
 def exit_status(arguments: list[str]) -> int:

@@ -66,7 +66,9 @@ class NetcdfStore(Store):
         # SciPy can map a local file into memory, but must read a remote one whole.
         is_read_whole = self._file.engine == "scipy" and is_remote(self.location)
         chunks = raw.shape if is_read_whole else raw.encoding.get("chunksizes")
-        return Variable(tuple(map(str, raw.dims)), attrs, _Values(self._file, name, raw.shape, raw.dtype), chunks)
+        # Labels are always wanted, and opening the file again for them takes longer than reading them.
+        values = np.array(raw.values) if raw.dims in ((), (name,)) else _Values(self._file, name, raw.shape, raw.dtype)
+        return Variable(tuple(map(str, raw.dims)), attrs, values, chunks)
 
     def absent(self, name: str, stamps: Stamps) -> Iterator[Box]:
         shape, chunks = self.variables[name].values.shape, self.variables[name].chunks

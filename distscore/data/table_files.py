@@ -95,7 +95,7 @@ class _Text(TableFile):
         row = f"concat_ws({literal(self.delimiter)}, {', '.join(cells)})"
         complaint = literal(f"A row of {self.location} does not have the header's {self.named_width} cells: ")
         return f"""(FROM {scan} WHERE CASE
-            WHEN ({trimmed("c0")} = '') AND {trimmed(f"concat({', '.join(cells)})")} = '' THEN false
+            WHEN ({trimmed("c0")} = '') AND regexp_full_match(concat({", ".join(cells)}), '[ \t\r\u00a0]*') THEN false
             WHEN c{self.named_width - 1} IS NULL OR {trimmed(cells[-1])} <> '' THEN error({complaint} || {row}[:200])
             ELSE true END)"""
 

@@ -12,10 +12,11 @@ Database: TypeAlias = Any  # a DuckDB connection
 Decimal: TypeAlias = Literal[".", ","]
 DateOrder: TypeAlias = Literal["day-first", "month-first"]
 
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none")
 NUMERIC_DATE = r"^(\d{1,2})[/-](\d{1,2})[/-]\d{2,4}"  # whose order of day and month depends on the writer
 
 _NAMED_DATES = ("%d.%m.%y", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
+_BLANKS = " \t\r\u00a0"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 
 
@@ -48,7 +49,11 @@ def literal(text: str) -> str:
 
 
 def trimmed(cell: str) -> str:
-    return f"trim({cell}, ' \t\r\u00a0')"
+    """DuckDB's `trim` takes five times as long as seeing that a cell needs none."""
+    ends = " OR ".join(f"suffix({cell}, '{blank}')" for blank in _BLANKS)
+    return (
+        f"CASE WHEN {cell} < '!' OR prefix({cell}, '\u00a0') OR {ends} THEN trim({cell}, '{_BLANKS}') ELSE {cell} END"
+    )
 
 
 def as_text(cell: str) -> str:
@@ -61,7 +66,9 @@ def as_number(cell: str, decimal: Decimal, unit: str, title: str) -> str:
     quick, thorough = (text if decimal == "." else f"translate({text}, ',.', '.,')" for text in (cell, tidy))
     remedy = f' with "{decimal}" as the decimal mark and no other separator. --decimal sets that mark.'
     refusal = _refusal(cell, title, f"a number{remedy}")
-    return f"nullif(coalesce(try_cast({quick} AS DOUBLE), try_cast({thorough} AS DOUBLE), {refusal}), 'nan'::DOUBLE)"
+    quick, thorough = (f"nullif(try_cast({text} AS DOUBLE), 'nan'::DOUBLE)" for text in (quick, thorough))
+    # Only a CASE keeps DuckDB from working out the slow way for every cell.
+    return f"coalesce({quick}, CASE WHEN {cell} <> '' THEN coalesce({thorough}, {refusal}) END)"
 
 
 def as_time(cell: str, order: DateOrder | None, title: str) -> str:

@@ -39,6 +39,7 @@ _WRITERS_INDEX = re.compile(r"|unnamed:_\d+|__index_level_\d+__|\.\.\.1|rownames
 _IDENTIFIER = re.compile(r"(.*[_.])?(id|idx|index)|row|no\.?|#")
 _TOTAL = re.compile(r"((grand )?totals?|sum|average):?", re.IGNORECASE)
 _FEWEST_ROWS_TO_SEE_A_COUNTER = 8
+_VOTING_CELLS = 100
 
 
 def is_table(location: str) -> bool:
@@ -82,6 +83,7 @@ class Table:
     decimal: Decimal
     dates: DateOrder | None
     filters: tuple[Filter, ...]
+    _samples: dict[int, list[str]] = field(default_factory=dict, repr=False)
 
     @property
     def columns(self) -> list[str]:
@@ -128,16 +130,18 @@ class Table:
 
     def sample(self, name: str) -> list[str]:
         """The column's cells in the first rows, without the missing ones, and whatever the filters."""
-        at = self._position(name)
-        return [row[at] for row in self.head.rows if row[at].lower() not in MISSING]
+        if (at := self._position(name)) not in self._samples:
+            self._samples[at] = [row[at] for row in self.head.rows if row[at].lower() not in MISSING]
+        return self._samples[at]
 
     def kind(self, name: str) -> Kind:
         """What most of the first cells are, so that a stray word is an error later. Codes such as 01 are text."""
         cells = self.sample(name)
-        if 2 * sum(bool(_TIME.match(cell)) for cell in cells) > len(cells):
+        voters = cells[:: len(cells) // _VOTING_CELLS + 1]
+        if 2 * sum(map(bool, map(_TIME.match, voters))) > len(voters):
             return "time"
-        are_codes = any(re.fullmatch(r"0\d+", cell) for cell in cells)
-        return "text" if are_codes or 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) < len(cells) else "number"
+        are_codes = any(cell[0] == "0" != cell for cell in filter(str.isdecimal, cells))
+        return "text" if are_codes or 2 * sum(map(bool, map(NUMBER.fullmatch, voters))) < len(voters) else "number"
 
     def rows(self, db: Database) -> str:
         """SQL for the rows that pass the filters, in the file's order."""

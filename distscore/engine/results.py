@@ -14,7 +14,7 @@ from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import MemoryStore
 
 from distscore.arrays import as_text
-from distscore.engine.folder import Folder, LocalFolder
+from distscore.engine.folder import Folder
 from distscore.engine.output import ROOT, Output, attributes_in
 from distscore.errors import InputError, RunError
 from distscore.places import place
@@ -34,11 +34,14 @@ def write(result: xr.Dataset, attributes: Mapping[str, Any], folder: Path) -> No
         {name: _fresh(array.variable) for name, array in result.coords.items()},
         {**result.attrs, **attributes, "distscore_format": FORMAT, _ORDER: list(result.data_vars)},
     )
+    buffers: dict[str, Any] = {}  # Zarr writes a small file several times faster to memory
     with warnings.catch_warnings():
         # Format 3 has yet to specify consolidated metadata, but xarray warns every reader of a store without it.
         warnings.filterwarnings("ignore", "Consolidated metadata")
-        fresh.to_zarr(folder, mode="w", zarr_format=3, consolidated=True, write_empty_chunks=True)
-    _record_checksums(LocalFolder(str(folder)))
+        fresh.to_zarr(MemoryStore(buffers), mode="w", zarr_format=3, consolidated=True, write_empty_chunks=True)
+    for name, content in _with_checksums({name: buffer.as_buffer_like() for name, buffer in buffers.items()}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
     for path in [*folder.rglob("*"), folder]:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -47,12 +50,11 @@ def write(result: xr.Dataset, attributes: Mapping[str, Any], folder: Path) -> No
             os.close(descriptor)
 
 
-def _record_checksums(store: LocalFolder) -> None:
-    chunks = [name for name in store.files() if not name.endswith(ROOT)]
-    checksums = {name: xxhash.xxh3_64_hexdigest((store.path / name).read_bytes()) for name in chunks}
-    root = json.loads((store.path / ROOT).read_bytes())
+def _with_checksums(files: dict[str, Any]) -> dict[str, Any]:
+    checksums = {name: xxhash.xxh3_64_hexdigest(files[name]) for name in sorted(files) if not name.endswith(ROOT)}
+    root = json.loads(bytes(files[ROOT]))
     root["attributes"][_CHECKSUMS] = json.dumps(checksums)
-    store.write(ROOT, json.dumps(root, indent=2).encode())
+    return files | {ROOT: json.dumps(root, indent=2).encode()}
 
 
 def _fresh(variable: xr.Variable) -> xr.Variable:
