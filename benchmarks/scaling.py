@@ -50,6 +50,10 @@ def score(folder, days):
     return {"kind": "score", "forecast": forecast, "observed": observed}
 
 
+def score_vectors(folder, days):
+    return score(folder, days) | {"scores": ["energy"], "vector_dims": ["x"]}
+
+
 def debias(folder, reports):
     stored = hollow(folder / "reports", {"report": reports}, (2**22,)) | {"units": "percent"}
     return {"kind": "debias", "reports": stored, "rule": "quadratic", "risk_aversion": "gamma(2, scale=0.1)"}
@@ -60,12 +64,23 @@ def sweep(folder, replications):
     return {"kind": "sweep", "rule": "quadratic", "replications": replications, **population}
 
 
+def convergence(folder, mixtures):
+    return {"kind": "sweep", "experiment": "convergence", "mixtures": mixtures, "instances": max(5, mixtures // 4)}
+
+
+def incentives(folder, truths):
+    return {"kind": "sweep", "experiment": "incentives", "truths": truths, "beliefs": max(5, truths // 4)}
+
+
 SIZES = {  # the size that is run, and the size that is projected
     mmd: (30_000, 2 * 10**7),
     sample_score: (40_000, 2 * 10**7),
     score: (12, 30_000),
+    score_vectors: (12, 30_000),
     debias: (10**8, 10**12),
     sweep: (500, 10**8),
+    convergence: (40, 40_000),
+    incentives: (40, 40_000),
 }
 
 
@@ -78,7 +93,11 @@ def start(rig, workers):
     for service in (rig.scheduler, *rig.workers[:workers]):
         service.revive()
     log = rig.folder / "scheduler.log"
-    wait_until(lambda: log.read_text().count("Register worker") >= workers, "the workers are there")
+
+    def present():
+        return log.read_text().count("Register worker") - log.read_text().count("Remove worker")
+
+    wait_until(lambda: present() == workers, "the workers are there")
 
 
 def timed_run(rig, job):
@@ -87,18 +106,22 @@ def timed_run(rig, job):
 
 def speed_up(rig):
     """The scheduler and the driver share the machine with the workers."""
-    x, y = np.random.default_rng(0).normal(size=(2, 110_000, 32))
+    x, y = np.random.default_rng(0).normal(size=(2, 100_000, 32))
     job = {"kind": "mmd", "kernel": {"bandwidth": 5.6}}
     for name, values in {"x": x, "y": y}.items():
         zarr.create_array(rig.folder / f"{name}.zarr", data=values, chunks=(10_000, 32))
         job[name] = {"path": str(rig.folder / f"{name}.zarr")}
-    times = {}
-    for workers in (1, 2):
-        start(rig, workers)
-        timed_run(rig, mmd(rig.folder, 8000))  # so that each worker has loaded the compiled loops
-        times[workers] = [timed_run(rig, job) for _ in range(workers)]
-        print(f"{workers} worker{'s' * (workers - 1)}:", ", ".join(f"{each:.1f} s" for each in times[workers]))
-    print(f"speed-up: {median(times[1]) / median(times[2]):.2f}x")
+    ratios = []
+    for _ in range(5):  # in turns, so that the machine's drift hits both
+        times = []
+        for workers in (1, 2):
+            start(rig, workers)
+            timed_run(rig, mmd(rig.folder, 8000))  # so that each worker has loaded the compiled loops
+            times.append(timed_run(rig, job))
+        rig.workers[1].kill()
+        ratios.append(times[0] / times[1])
+        print(f"one worker {times[0]:.1f} s, two {times[1]:.1f} s: {ratios[-1]:.2f}x", flush=True)
+    print(f"speed-up: {median(ratios):.2f}x")
 
 
 def command_seconds(*arguments):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import xarray as xr
 
@@ -72,11 +72,14 @@ class Catalog:
     def files(self) -> list[Stamps]:
         return [entry.stamps for entry in self._inputs.values()]
 
-    def identities(self, mapper: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]) -> dict[str, str]:
+    def identities(self, mapper: Callable[[Callable[[Piece], bytes], Sequence[Piece]], list[bytes]]) -> dict[str, str]:
         pieces = list(dict.fromkeys(piece for entry in self._inputs.values() for piece in files.pieces(entry.stamps)))
         pieces.reverse()  # so that the system still has the first files in its cache when the work begins
         digests = dict(zip(pieces, mapper(Piece.digest, pieces), strict=True))
         return {role: files.identity(entry.location, entry.stamps, digests) for role, entry in self._inputs.items()}
+
+    def edition(self) -> str:
+        return files.edition(self.files())
 
     def require_unchanged(self) -> None:
         for entry in self._inputs.values():

@@ -1,6 +1,7 @@
 """Tells whether files have changed: quickly from their stamps, and surely from a digest of their content."""
 
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,11 +17,11 @@ _VERSION_KEYS = ("mtime", "created", "ino", "ETag", "etag", "LastModified", "las
 
 class Stamp(NamedTuple):
     size: int
-    version: str
+    version: str  # empty where the file system does not tell
 
     @classmethod
     def from_info(cls, info: Mapping[str, Any]) -> "Stamp":
-        return cls(info["size"], repr([info.get(key) for key in _VERSION_KEYS]))
+        return cls(info["size"], " ".join(repr(info[key]) for key in _VERSION_KEYS if info.get(key) is not None))
 
 
 Stamps: TypeAlias = dict[str, Stamp]  # by place
@@ -40,6 +41,14 @@ def stamps_under(location: str) -> Stamps:
         return {}
     inside = {name[len(path) :]: info for name, info in found.items() if name.startswith(f"{path}/")}
     return {location + name: Stamp.from_info(info) for name, info in inside.items() if info["size"] is not None}
+
+
+def edition(inputs: Sequence[Stamps]) -> str:
+    """A digest of the stamps. It is a new one each time, unless they would all show that a file was written again."""
+    if not all(stamp.version for stamps in inputs for stamp in stamps.values()):
+        return uuid.uuid4().hex
+    listing = [_PIECE_BYTES, _PIECE_FILES, *(sorted(stamps.items()) for stamps in inputs)]
+    return xxhash.xxh3_128_hexdigest(repr(listing).encode())
 
 
 @dataclass(frozen=True)

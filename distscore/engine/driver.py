@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import xarray as xr
 
 import distscore
@@ -37,13 +38,17 @@ _SHARE_OF_TIME_FOR_SAVING = 0.02
 # A long job saves less often, so that it makes few files: a crash costs a hundredth of its time, up to half a minute.
 _SHARE_OF_TIME_AT_RISK, _MOST_SECONDS_AT_RISK = 0.01, 30.0
 _MOST_UNSAVED_BYTES = 64 * 2**20
+_IDENTIFY, _SECONDS_OF_DIGESTS_AT_RISK = "identify inputs", 10.0
 
 
 class Sources(Protocol):
     """The files that a job reads."""
 
-    def identities(self, mapper: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]) -> dict[str, str]:
+    def identities(self, mapper: Callable[[Callable[[Any], bytes], Sequence[Any]], list[bytes]]) -> dict[str, str]:
         """A digest of each input's content. `mapper` is `map` on the workers."""
+
+    def edition(self) -> str:
+        """A name, found without reading the files, that will be another once any of them has been written to."""
 
     def files(self) -> Sequence[Mapping[str, Any]]:
         """The places of each input's files."""
@@ -94,9 +99,12 @@ def drive(work: Work, output: Output, lease: Lease, venue: Venue, progress: Prog
 
 
 def _finish(work: Work, output: Output, runner: "_Runner") -> None:
-    identities = work.sources.identities(runner.map)
+    edition = work.sources.edition()
+    identities = work.sources.identities(partial(runner.digests, Checkpoints(output.work, edition)))
     runner.require_unchanged()
     fingerprint = work.fingerprint(identities)
+    if output.attributes() is not None and not output.overwrite:  # so there is nothing to run, and nothing to resume
+        output.discard_work(edition)
     if output.holds(fingerprint):
         log.info("%s already holds the result of this job.", output.location)
         runner.lease.note(fingerprint=fingerprint)
@@ -139,17 +147,29 @@ class _Runner:
         self._unsaved_bytes = 0
         self._started = self._next_save = time.monotonic()
 
-    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        def deliver(finished: Sequence[tuple[Any, Any]]) -> None:
-            outcomes.update(finished)
+    def digests(self, checkpoints: Checkpoints, digest: Callable[[Any], bytes], pieces: Sequence[Any]) -> list[bytes]:
+        """Those that took long are kept, so that a resumed job need not read all of an untouched input again."""
+
+        def deliver(finished: Sequence[tuple[Any, bytes]]) -> None:
+            nonlocal saved_at
+            for piece, found in finished:
+                digests[numbers[piece]] = unsaved[numbers[piece]] = {"digest": np.frombuffer(found, np.uint8)}
+            is_last_of_many = len(digests) == len(pieces) and saved_at > started
+            if unsaved and (is_last_of_many or time.monotonic() - saved_at > _SECONDS_OF_DIGESTS_AT_RISK):
+                self.require_unchanged()
+                self.lease.require_held()
+                checkpoints.save(_IDENTIFY, unsaved)
+                unsaved.clear()
+                saved_at = time.monotonic()
             self._progress.advance(len(finished))
             self.lease.raise_if_interrupted()
 
-        outcomes: dict[Any, Any] = {}
-        if items:
-            self._begin("identify inputs", len(items), 0)
-            self._workers.run(function, items, deliver)
-        return [outcomes[item] for item in items]
+        digests, unsaved = dict(checkpoints.load(_IDENTIFY)), dict[int, State]()
+        started = saved_at = time.monotonic()
+        if numbers := {piece: number for number, piece in enumerate(pieces) if number not in digests}:
+            self._begin(_IDENTIFY, len(pieces), len(digests))
+            self._workers.run(digest, list(numbers), deliver)
+        return [digests[number]["digest"].tobytes() for number in range(len(pieces))]
 
     def run_units(self, checkpoints: Checkpoints, units: Sequence[Unit], accept: Accept) -> None:
         def deliver(finished: Sequence[tuple[_Number, State]]) -> None:

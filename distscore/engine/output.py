@@ -3,6 +3,7 @@
 OUT                            the result, which opens only once it is whole
 OUT.partial/distscore-leases/  marks the folder as ours, and says who is writing it
 OUT.partial/FINGERPRINT/       the checkpoints of one job on one input
+OUT.partial/EDITION/           the digests of a large input, as its files were stamped
 """
 
 import json

@@ -6,6 +6,7 @@ import pytest
 import zarr
 
 import distscore as ds
+from distscore.data.files import Piece
 from distscore.engine import driver
 from distscore.engine.output import Output
 from distscore.engine.rounds import Unit
@@ -65,6 +66,22 @@ def test_a_copied_input_resumes(job, watch, tmp_path):
     shutil.copytree(job["y"]["path"], tmp_path / "copy.zarr", copy_function=shutil.copy)
     ds.run({**job, "y": {"path": tmp_path / "copy.zarr"}})
     assert not set(before) & set(watch.take())
+
+
+def test_a_slow_input_is_identified_again_only_if_it_was_written_to(job, expected, watch, monkeypatch):
+    read, digest = [], Piece.digest
+    monkeypatch.setattr(Piece, "digest", lambda piece: read.append(piece) or digest(piece))
+    monkeypatch.setattr(driver, "_SECONDS_OF_DIGESTS_AT_RISK", 0)
+    watch.interrupt(job, after=4)
+    pieces = len(read)
+    watch.interrupt(job, after=4)
+    assert len(read) == pieces > 0
+    zarr.open_array(job["y"]["path"] + "/data")[7, 1] = 5
+    changed = ds.run(job)
+    assert len(read) == 2 * pieces
+    assert changed.attrs["inputs"] != expected.attrs["inputs"]
+    assert_same_bits(ds.run(job), changed)
+    assert not Path(job["output"] + ".partial").exists()
 
 
 def test_an_input_that_changes_during_the_run_stops_it(job, monkeypatch):
