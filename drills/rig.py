@@ -14,6 +14,7 @@ import psutil
 import tomli_w
 
 from distscore.profiles.certificates import make_certificates
+from distscore.profiles.profile import dask_environment
 from distscore.profiles.reading import read_profile
 from drills.kinds import Case
 from drills.meddling import FOLDER_VARIABLE, Controls
@@ -65,7 +66,9 @@ class Service:
     def revive(self):
         if self.process is None or self.process.poll() is not None:
             with self._log.open("ab") as log:
-                self.process = subprocess.Popen(self._command, stdout=log, stderr=log, start_new_session=True)
+                self.process = subprocess.Popen(
+                    self._command, env=dask_environment(), stdout=log, stderr=log, start_new_session=True
+                )
 
     def kill(self):
         if self.process is not None and self.process.poll() is None:

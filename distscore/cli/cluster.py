@@ -99,9 +99,9 @@ def _standing(path: str) -> "StandingProfile":
 
 
 def _become(command: list[str]) -> NoReturn:
-    from distscore.profiles.profile import WORKER_SILENCE
+    from distscore.profiles.profile import dask_environment
 
-    os.execve(command[0], command, {"DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": WORKER_SILENCE, **os.environ})
+    os.execve(command[0], command, dask_environment())
 
 
 def _show(found: "Status", *, as_json: bool) -> None:

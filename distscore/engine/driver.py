@@ -150,6 +150,9 @@ class _Runner:
     def digests(self, checkpoints: Checkpoints, digest: Callable[[Any], bytes], pieces: Sequence[Any]) -> list[bytes]:
         """Those that took long are kept, so that a resumed job need not read all of an untouched input again."""
 
+        digests, unsaved = dict(checkpoints.load(_IDENTIFY)), dict[int, State]()
+        started = saved_at = time.monotonic()
+
         def deliver(finished: Sequence[tuple[Any, bytes]]) -> None:
             nonlocal saved_at
             for piece, found in finished:
@@ -164,8 +167,6 @@ class _Runner:
             self._progress.advance(len(finished))
             self.lease.raise_if_interrupted()
 
-        digests, unsaved = dict(checkpoints.load(_IDENTIFY)), dict[int, State]()
-        started = saved_at = time.monotonic()
         if numbers := {piece: number for number, piece in enumerate(pieces) if number not in digests}:
             self._begin(_IDENTIFY, len(pieces), len(digests))
             self._workers.run(digest, list(numbers), deliver)

@@ -23,7 +23,7 @@ MemoryFault: TypeAlias = Callable[[int | None, int], str | None]  # from a worke
 
 _QUEUED_PER_THREAD, _FEWEST_QUEUED = 4, 8
 # A task costs the scheduler and the driver up to 10 ms, so the more threads they feed, the longer it must be.
-_SHORTEST_TASK_SECONDS, _TASK_SECONDS_PER_THREAD = 0.5, 0.02
+_SHORTEST_TASK_SECONDS, _TASK_SECONDS_PER_THREAD = 1.0, 0.02
 _INSPECTION_SECONDS = 20
 _LARGEST_INLINE_BYTES = 100_000
 
@@ -141,7 +141,7 @@ class _Window(Generic[Item, Outcome]):
         if (room := window - len(self._running)) < window // _QUEUED_PER_THREAD:
             return []  # each submission has a cost of its own
         # Bundles shrink towards the end, so that the workers finish together.
-        size = max(1, min(int(self._task_seconds / self._seconds_per_item), len(self._waiting) // (2 * window)))
+        size = max(1, min(int(self._task_seconds / self._seconds_per_item), len(self._waiting) // window))
         return [[self._waiting.popleft() for _ in range(size)] for _ in range(min(room, len(self._waiting)))]
 
     def _submitted(self, shared: Any, bundles: list[list[Item]]) -> list[Any]:

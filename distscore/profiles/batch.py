@@ -17,7 +17,7 @@ from distscore.engine.link import Access
 from distscore.engine.patience import described
 from distscore.errors import InputError, RunError
 from distscore.profiles import slurm
-from distscore.profiles.profile import PRIVATE_HTTP, WORKER_SILENCE, Duration, Profile, from_extra, private_folder
+from distscore.profiles.profile import DASK_SETTINGS, PRIVATE_HTTP, Duration, Profile, from_extra, private_folder
 from distscore.profiles.staffing import Staffing
 
 QUEUES = {
@@ -77,7 +77,7 @@ class BatchProfile(Profile):
         }
         extra = self.worker.get("worker_extra_args", [])
         options["worker_extra_args"] = [*extra, "--no-dashboard", "--dashboard-address", PRIVATE_HTTP]
-        with dask.config.set({"distributed.scheduler.worker-ttl": WORKER_SILENCE}):
+        with dask.config.set(DASK_SETTINGS):
             cluster = self._cluster_class(
                 job_cls=self._closing_job_class, **{"silence_logs": logging.CRITICAL, **options}
             )

@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 
 from distscore.engine.link import Access
 from distscore.engine.memory import bytes_available
-from distscore.profiles.profile import PRIVATE_HTTP, WORKER_SILENCE, Profile, Size, from_extra
+from distscore.profiles.profile import DASK_SETTINGS, PRIVATE_HTTP, Profile, Size, from_extra
 from distscore.threads import cores
 
 
@@ -28,7 +28,7 @@ class LocalProfile(Profile):
         from distributed import LocalCluster
 
         workers = self.workers or max(1, cores() // self.threads)
-        with dask.config.set({"distributed.scheduler.worker-ttl": WORKER_SILENCE}):
+        with dask.config.set(DASK_SETTINGS):
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=self.threads,

@@ -20,8 +20,14 @@ from distscore.spec import Place, Spec
 
 # Schedulers and workers serve their logs over plain HTTP, even with TLS and with the dashboard off.
 PRIVATE_HTTP = "127.0.0.1:0"
-# Dask waits five minutes before it gives a silent worker's tasks to others. Ours never hold the GIL for long.
-WORKER_SILENCE = "60s"
+DASK_SETTINGS = {
+    # Dask waits five minutes before it gives a silent worker's tasks to others. Ours never hold the GIL for long.
+    "distributed.scheduler.worker-ttl": "60s",
+    # Watching themselves, for a dashboard that is off, costs each process some hundredths of a core.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 
 
 def _duration(given: str | float) -> str | float:
@@ -57,6 +63,12 @@ class Profile(Spec, ABC):
 
     @abstractmethod
     def open(self) -> AbstractContextManager[Access]: ...
+
+
+def dask_environment() -> dict[str, str]:
+    """This process's, with `DASK_SETTINGS` for those that it leaves unset."""
+    names = {key: "DASK_" + key.upper().replace(".", "__").replace("-", "_") for key in DASK_SETTINGS}
+    return {names[key]: str(value) for key, value in DASK_SETTINGS.items()} | dict(os.environ)
 
 
 def private_folder(parent: str | None, purpose: str) -> Path:
