@@ -19,7 +19,7 @@ class RunError(DistscoreError):
 def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
     """The error for a name that is not among `known`, suggesting the nearest one."""
     choices = [str(choice) for choice in known]
-    nearest = get_close_matches(str(name), choices, n=1)
+    nearest = get_close_matches(str(name), choices, n=1) or get_close_matches(str(name).lower(), choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"Unknown {what} {name!r}.{hint} Choose from: {listed(choices) or 'nothing'}.")
 

@@ -1,7 +1,9 @@
 """Reads the keys of a job or a cluster profile, from a TOML file or a mapping."""
 
 import os
+import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -44,6 +46,14 @@ def _read(path: str | os.PathLike[str], noun: str) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise InputError(f"The {title} is not UTF-8 text. Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:
-        hint = " Put a Windows path in single quotes." if "\\" in text else ""
-        raise InputError(f"The {title} is not valid TOML: {error}.{hint}") from error
+        raise InputError(f"The {title} is not valid TOML: {error}.{_hint(text, str(error))}") from error
     raise InputError(f"The {title} is larger than the limit of 1 MiB.")
+
+
+def _hint(text: str, complaint: str) -> str:
+    """Names the character at fault, which may be invisible. Its line is not quoted, since that may hold a secret."""
+    at = re.search(r"line (\d+), column (\d+)", complaint)
+    character = "".join(text.split("\n")[int(at[1]) - 1 : int(at[1])])[int(at[2]) - 1 :][:1] if at else ""
+    if not character.isascii():
+        return f" There is a {unicodedata.name(character, 'special character').lower()} there; type it plainly."
+    return " Put a Windows path in single quotes." if "\\" in text else ""

@@ -100,3 +100,12 @@ def test_a_huge_file_is_refused(tmp_path):
     (tmp_path / "job.toml").write_text(TEXT + "#" * 2**20)
     with pytest.raises(ds.InputError, match="limit of 1 MiB"):
         load(tmp_path / "job.toml")
+
+
+@pytest.mark.parametrize(
+    ("line", "named"), [('kind =\u00a0"mmd"', "no-break space"), ("kind = “mmd”", "quotation mark")]
+)
+def test_a_pasted_character_is_named(tmp_path, line, named):
+    (tmp_path / "job.toml").write_text(f"seed = 1\n{line}\n", "utf-8")
+    with pytest.raises(ds.InputError, match=named):
+        ds.run(tmp_path / "job.toml")

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
-from distscore.data.table_sql import Database, database, literal, trimmed
+from distscore.data.table_sql import GROUPED, Database, database, literal, trimmed
 from distscore.errors import InputError, listed, require_choice
 from distscore.places import file_system, is_remote
 
 HEAD_ROWS = 2000
 _HEAD_CELLS = 200_000
 
-NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)? ?%?|[-+]?inf(inity)?", re.IGNORECASE)
+NUMBER = re.compile(rf"[-+\u2212]?({GROUPED}|\d[\d.,]*|[.,]\d+)(e[-+]?\d+)? ?%?|[-+]?inf(inity)?", re.IGNORECASE)
 
 _TEXT = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")

@@ -15,6 +15,8 @@ DateOrder: TypeAlias = Literal["day-first", "month-first"]
 MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none")
 NUMERIC_DATE = r"^(\d{1,2})[/-](\d{1,2})[/-]\d{2,4}"  # whose order of day and month depends on the writer
 
+_GROUPING_MARKS = "[ \u00a0\u202f'\u2019]"  # which, unlike a comma or a point, can mean nothing else
+GROUPED = rf"\d{{1,3}}({_GROUPING_MARKS}\d{{3}})+([.,]\d+)?"
 _NAMED_DATES = ("%d.%m.%y", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
 _BLANKS = " \t\r\u00a0"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
@@ -62,7 +64,9 @@ def as_text(cell: str) -> str:
 
 
 def as_number(cell: str, decimal: Decimal, unit: str, title: str) -> str:
-    tidy = f"rtrim(replace({trimmed(cell)}, '\u2212', '-'), {literal(f' {unit}')})"
+    tidy = f"trim(replace({cell}, '\u2212', '-'), {literal(_BLANKS + unit)})"
+    ungrouped = f"regexp_replace({tidy}, {literal(_GROUPING_MARKS)}, '', 'g')"
+    tidy = f"CASE WHEN regexp_full_match({tidy}, {literal(f'[-+]?{GROUPED}')}) THEN {ungrouped} ELSE {tidy} END"
     quick, thorough = (text if decimal == "." else f"translate({text}, ',.', '.,')" for text in (cell, tidy))
     remedy = f' with "{decimal}" as the decimal mark and no other separator. --decimal sets that mark.'
     refusal = _refusal(cell, title, f"a number{remedy}")

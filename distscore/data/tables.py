@@ -13,7 +13,8 @@ import logging
 import re
 import shlex
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -37,6 +38,7 @@ _TIME = re.compile(
 )
 _WRITERS_INDEX = re.compile(r"|unnamed:_\d+|__index_level_\d+__|\.\.\.1|rownames?")
 _IDENTIFIER = re.compile(r"(.*[_.])?(id|idx|index)|row|no\.?|#")
+_AMOUNT = re.compile(r"[-(]?[$€£¥] ?-?\d[\d., ]*\)?|\(\d[\d.,]*\)|-?\d+([.,]\d+ ?| |(?=[$€£¥°]))[^\d\s]{1,6}")
 _TOTAL = re.compile(r"((grand )?totals?|sum|average):?", re.IGNORECASE)
 _FEWEST_ROWS_TO_SEE_A_COUNTER = 8
 _VOTING_CELLS = 100
@@ -76,6 +78,19 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_-]+(?![^\[]*\])", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
+def alike(labels: Iterable[object]) -> list[str]:
+    """The texts that differ from another only in case, spacing or a closing point, in quotes."""
+    spellings = {label: folded(label).rstrip(".") for label in labels if isinstance(label, str)}
+    counts = Counter(spellings.values())
+    return [repr(str(label)) for label, spelling in spellings.items() if counts[spelling] > 1]
+
+
+def warn_if_alike(column: str, labels: Iterable[object]) -> None:
+    """It is no error, since they may be meant: genotypes such as Aa and AA are."""
+    if found := alike(labels):
+        log.warning("In %r, %s differ only in spelling, and are kept apart.", column, listed(found, 6))
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     location: str
@@ -109,12 +124,19 @@ class Table:
         return list(dict.fromkeys(picked))
 
     def measures(self, besides: Collection[str] = ()) -> list[str]:
-        """The columns of numbers, besides those that filter the rows. Raises if one of them may be an index."""
+        """The columns of numbers, besides those that filter the rows. Raises if it is unclear which they are."""
         taken = {self.column(name) for name in (*besides, *(one.name for one in self.filters))}
         others = [name for name in self.columns if name not in taken]
         numbers = [name for name in others if self.kind(name) == "number" and self.sample(name)]
         if suspects := [repr(name) for name in numbers if self.is_index(name)]:
             raise InputError(f"In {self.location}, {listed(suspects)} may be an index or id. Name the columns to use.")
+        for name in (name for name in others if self.kind(name) == "text"):
+            cells = self.sample(name)[:_VOTING_CELLS]
+            if 2 * len(amounts := list(filter(_AMOUNT.fullmatch, cells))) > len(cells):
+                raise InputError(
+                    f"{self._title(name)} holds amounts like {amounts[0]!r}. Make them plain numbers, or name the "
+                    "columns to use."
+                )
         if not numbers:
             raise InputError(f"{self.location} has no column of numbers. Its columns are: {listed(self.columns)}.")
         if left_out := [repr(name) for name in others if name not in numbers]:

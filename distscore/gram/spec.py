@@ -11,7 +11,7 @@ from distscore.arrays import as_list
 from distscore.data.catalog import Catalog, MissingChunks
 from distscore.data.formats import open_store
 from distscore.data.labelled import chosen
-from distscore.data.tables import Table, is_table, open_table
+from distscore.data.tables import Table, is_table, open_table, warn_if_alike
 from distscore.errors import InputError, listed, require_choice
 from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, side
 from distscore.gram.labels import Split, by_dimension, by_labels
@@ -111,7 +111,9 @@ class SamplesSpec(TableSpec):
             columns = table.measures(list(filter(None, (self.weights, label))))
         log.info("The features in %s are: %s.", self.path, listed(columns))
         reopen = partial(open_table, self.path, where=self.where or (), **self.table_options)
-        return Spooled(reopen, tuple(columns), self.weights, label, by_label)
+        spooled = Spooled(reopen, tuple(columns), self.weights, label, by_label)
+        warn_if_alike(str(label), spooled.names)
+        return spooled
 
     def _tabled(self, role: str, spooled: Spooled, nan_policy: NanPolicy) -> Side:
         weights = spooled.array("weights") if spooled.weights or spooled.by_label else None

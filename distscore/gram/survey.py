@@ -124,7 +124,8 @@ class Survey(Stage):
         value, order = points[row, feature], self.samples.feature_order
         place = f"{self.samples.row_at(start + row)}, feature {feature if order is None else order[feature]}"
         if np.isnan(value):
-            raise InputError(f'There is a NaN in {place} (counting from 0). nan_policy="omit" leaves such rows out.')
+            remedy = 'nan_policy="omit" (--nan-policy omit) leaves such rows out.'
+            raise InputError(f"There is a NaN in {place} (counting from 0). {remedy}")
         raise InputError(f"There is {value} in {place} (counting from 0). Magnitudes must be at most {LARGEST:g}.")
 
     def _require_valid(self, weights: Array, start: int) -> None:

@@ -190,3 +190,28 @@ def test_a_closing_total_must_be_filtered_out(tmp_path):
     with pytest.raises(ds.InputError, match="--where 'site!=Total'"):
         table(tmp_path, CLEAN + "Total,,-1232.75\n")
     assert_expected(table(tmp_path, CLEAN + "Total,,-1232.75\n", where=["site!=Total"]))
+
+
+def test_spaces_and_apostrophes_may_group_thousands(tmp_path):
+    opened = table(tmp_path, "mass;size\n2 607,5;1\n-1\u202f000\u202f000;5\n12'345;2\n7;9\n")
+    assert opened.measures() == ["mass", "size"]
+    assert opened.frame(["mass"]).mass.tolist() == [2607.5, -1e6, 12345, 7]
+
+
+@pytest.mark.parametrize("amount", ["5.1 cm", "5.1cm", "12 kg", "$12.50", "12€", "21°C", "(3.5)"])
+def test_a_column_of_amounts_is_not_dropped_in_silence(tmp_path, amount):
+    with pytest.raises(ds.InputError, match=r"'price'.* holds amounts"):
+        table(tmp_path, f"code,price,size\n4b,{amount},1.5\n7c,{amount},2.5\n").measures()
+
+
+def test_labels_that_differ_only_in_spelling_get_a_warning(tmp_path, caplog):
+    (tmp_path / "t.csv").write_text("site,member,value,observed\nOslo,1,0.5,0.4\nOslo,2,0.7,0.4\noslo,3,0.2,0.4\n")
+    file, paid = {"path": tmp_path / "t.csv"}, {"rule": "brier", "risk_aversion": 1}
+    for job in [
+        {"kind": "mmd", "x": file | {"columns": ["value"]}, "by": "site"},
+        {"kind": "score", "forecast": file},
+        {"kind": "debias", "reports": file | {"report": "value", "by": "site"}, **paid},
+    ]:
+        caplog.clear()
+        ds.run(job, output=tmp_path / job["kind"])
+        assert "'Oslo', 'oslo' differ only in spelling" in caplog.text

@@ -11,6 +11,7 @@ import pandas as pd
 
 from distscore.arrays import Array
 from distscore.data.labels import plain
+from distscore.data.tables import warn_if_alike
 from distscore.errors import InputError, require_choice
 from distscore.risk.debiasing.surveys import MOST_STRATA, ReportsSpec, Survey
 
@@ -33,6 +34,7 @@ class Groups:
             while dim in taken or dim in labels:
                 dim += "_"
             positions, labels[dim] = (keys, survey.labels[keys.name]) if keys.name in survey.labels else _sorted(keys)
+            warn_if_alike(dim, labels[dim])
             numbers = numbers * len(labels[dim]) + np.asarray(positions)
             if (count := prod(map(len, labels.values()))) > MOST_STRATA:
                 raise InputError(f"--by makes at least {count:,} groups, and the limit is {MOST_STRATA:,}. Use fewer.")

@@ -35,7 +35,7 @@ def _call(text: str) -> tuple[str, list[Array], dict[str, Array]]:
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"A distribution may have {MOST_CHARACTERS:,} characters, and this has {len(text):,}.")
     try:
-        match ast.parse(text.strip(), mode="eval").body:
+        match ast.parse(" ".join(text.split()), mode="eval").body:
             case ast.Call(ast.Name(name), arguments, keywords):
                 return name, list(map(_numbers, arguments)), {str(word.arg): _numbers(word.value) for word in keywords}
             case ast.Name(name):

@@ -112,6 +112,7 @@ class Tables:
             forecasts.add(source)
         forecasts.keep([one for files in self.files for one in files.late_filters])
         models = forecasts.models()
+        forecasts.question_spellings()
         if self.observations:
             self.observations.join(forecasts, self.clock, self.files[0].job.by, are_draws=columns[0].are_draws)
         given = [source.model for source in self.firsts]  # in the job's order, so that the first can be the baseline

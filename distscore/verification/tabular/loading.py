@@ -15,11 +15,12 @@ from distscore.arrays import Array
 from distscore.data.filters import Filter
 from distscore.data.labels import plain
 from distscore.data.table_sql import MISSING, Database, literal
-from distscore.data.tables import folded
+from distscore.data.tables import alike, folded, warn_if_alike
 from distscore.errors import InputError, listed, unknown
 from distscore.verification.tabular.layouts import Key, Source, is_typed
 
 _TYPES = {"number": "DOUBLE", "time": "TIMESTAMP", "text": "VARCHAR"}
+_MOST_TYPED_LABELS = 10_000
 _MISSING = ", ".join(map(literal, MISSING))
 
 
@@ -100,12 +101,17 @@ class Forecasts:
         names = [name for (name,) in self.db.sql("SELECT DISTINCT model FROM forecasts ORDER BY 1").fetchall()]
         if None in names:
             raise InputError("Some forecasts have no model's name. Fill the column in, or filter those rows out.")
-        spellings = [folded(name).rstrip(".") for name in names]
-        if alike := [repr(name) for name, own in zip(names, spellings, strict=True) if spellings.count(own) > 1]:
-            raise InputError(f"The models {listed(alike)} differ only in spelling. Give each model one name.")
+        if similar := alike(names):
+            raise InputError(f"The models {listed(similar)} differ only in spelling. Give each model one name.")
         if not names:
             raise InputError("No row holds a forecast. Check the filters; a hub must have the output type `sample`.")
         return tuple(names)
+
+    def question_spellings(self) -> None:
+        """A mistyped label makes a case of its own. A column of more labels than anyone typed is passed over."""
+        for name in (key.name for key in self.keys if key.kind == "text"):
+            if len(labels := self.distinct([name])[0]) <= _MOST_TYPED_LABELS:
+                warn_if_alike(name, labels.to_pylist())
 
     def _cases(self, source: Source) -> dict[str, str]:
         table, columns = source.table, source.columns
