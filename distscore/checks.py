@@ -11,6 +11,7 @@ from distscore.errors import InputError
 
 
 def number(name: str, value: Any, least: float = -inf, most: float = inf) -> float:
+    value = _unwrapped(value)
     if isinstance(value, Real) and isfinite(value) and least <= float(value) <= most:
         return float(value)
     span = f" from {least:g} to {most:g}" if most < inf else f" of at least {least:g}" if least > -inf else ""
@@ -18,8 +19,8 @@ def number(name: str, value: Any, least: float = -inf, most: float = inf) -> flo
 
 
 def whole_number(name: str, value: Any, least: int, most: float = inf) -> int:
-    """1e6 will do, and so will an array that holds one number."""
-    value = value.item() if getattr(value, "shape", None) == () else value
+    """1e6 will do."""
+    value = _unwrapped(value)
     is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if is_whole and not isinstance(value, bool) and least <= value <= most:
         return int(value)
@@ -53,3 +54,7 @@ def numbers(name: str, data: Data) -> Any:
 def reals(name: str, data: Data) -> Array:
     """In memory, and in float64."""
     return np.asarray(numbers(name, data), float)
+
+
+def _unwrapped(value: Any) -> Any:
+    return np.asarray(value).item() if getattr(value, "shape", None) == () else value

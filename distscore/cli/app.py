@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import threading
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -13,12 +14,13 @@ import typer
 import distscore
 from distscore.cli import cluster, debias, demo, jobs, mmd, query, score
 from distscore.errors import DistscoreError, InputError
+from distscore.places import redacted
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for module in (demo, mmd, score, debias, jobs, cluster, query):
     app.add_typer(module.commands)
 
-_INTERRUPTED = 130
+_INTERRUPTED, _READER_GONE = 130, 141  # as a shell reports SIGINT and SIGPIPE
 _SECONDS_OF_IMPORTING = 3
 
 
@@ -40,8 +42,9 @@ def main() -> None:
     at the end, would take a fifth of a small job's time."""
 
     def leave() -> None:
-        sys.stdout.flush()
-        sys.stderr.flush()
+        with suppress(OSError):
+            sys.stderr.flush()
+            sys.stdout.flush()
         os._exit(status)
 
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
@@ -60,14 +63,19 @@ def exit_status(arguments: list[str]) -> int:
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        app(arguments, prog_name="distscore")
-    except DistscoreError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        try:
+            app(arguments, prog_name="distscore")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        return _READER_GONE
+    except (DistscoreError, OSError) as error:
+        print(f"Error: {redacted(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except SystemExit as ending:
         if ending.code == _INTERRUPTED:
             print("Interrupted. Finished units are kept; the same command resumes.", file=sys.stderr)
-        return int(ending.code or 0)
+        return _READER_GONE if isinstance(ending.__context__, BrokenPipeError) else int(ending.code or 0)
     finally:
         log.removeHandler(handler)
     return 0

@@ -18,6 +18,9 @@ _HEAD_CELLS = 200_000
 
 NUMBER = re.compile(rf"[-+\u2212]?({GROUPED}|\d[\d.,]*|[.,]\d+)(e[-+]?\d+)? ?%?|[-+]?inf(inity)?", re.IGNORECASE)
 
+TIME = re.compile(
+    r"\d{4}-\d\d$|\d{1,4}([./-])\d\d?\1\d{1,4}(\b|T\d)|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}"
+)
 _TEXT = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")

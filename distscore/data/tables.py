@@ -12,9 +12,7 @@ A `Table` holds no more than its first rows. It writes SQL, in which the users' 
 import logging
 import re
 import shlex
-import unicodedata
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -22,7 +20,9 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from distscore.data import table_sql
 from distscore.data.filters import Filter
-from distscore.data.table_files import HEAD_ROWS, NUMBER, SUFFIXES, Head, head_of
+from distscore.data.spellings import folded
+from distscore.data.table_files import HEAD_ROWS, NUMBER, SUFFIXES, TIME, Head, head_of
+from distscore.data.table_filters import condition
 from distscore.data.table_sql import MISSING, NUMERIC_DATE, Database, DateOrder, Decimal, database, literal
 from distscore.errors import InputError, listed, unknown
 
@@ -33,9 +33,7 @@ log = logging.getLogger(__name__)
 
 Kind: TypeAlias = Literal["number", "time", "text"]
 
-_TIME = re.compile(
-    r"\d{4}-\d\d$|\d{1,4}([./-])\d\d?\1\d{1,4}(\b|T\d)|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}"
-)
+_COMPACT_DATE = re.compile(r"(1[89]|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _WRITERS_INDEX = re.compile(r"|unnamed:_\d+|__index_level_\d+__|\.\.\.1|rownames?")
 _IDENTIFIER = re.compile(r"(.*[_.])?(id|idx|index)|row|no\.?|#")
 _AMOUNT = re.compile(r"[-(]?[$€£¥] ?-?\d[\d., ]*\)?|\(\d[\d.,]*\)|-?\d+([.,]\d+ ?| |(?=[$€£¥°]))[^\d\s]{1,6}")
@@ -68,27 +66,6 @@ def open_table(
             f"Leave it out with --where {shlex.quote(total)}, or rename it if it is data."
         )
     return Table(location, head, decimal or _usual_decimal(head), dates, filters)
-
-
-def folded(name: str) -> str:
-    """A column's name without the differences of case, padding and spelling that do not make it another.
-
-    A hyphen within brackets stays, since in a pattern it makes a range.
-    """
-    return re.sub(r"[\s_-]+(?![^\[]*\])", "_", unicodedata.normalize("NFKC", name).strip().casefold())
-
-
-def alike(labels: Iterable[object]) -> list[str]:
-    """The texts that differ from another only in case, spacing or a closing point, in quotes."""
-    spellings = {label: folded(label).rstrip(".") for label in labels if isinstance(label, str)}
-    counts = Counter(spellings.values())
-    return [repr(str(label)) for label, spelling in spellings.items() if counts[spelling] > 1]
-
-
-def warn_if_alike(column: str, labels: Iterable[object]) -> None:
-    """It is no error, since they may be meant: genotypes such as Aa and AA are."""
-    if found := alike(labels):
-        log.warning("In %r, %s differ only in spelling, and are kept apart.", column, listed(found, 6))
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +102,11 @@ class Table:
 
     def measures(self, besides: Collection[str] = ()) -> list[str]:
         """The columns of numbers, besides those that filter the rows. Raises if it is unclear which they are."""
-        taken = {self.column(name) for name in (*besides, *(one.name for one in self.filters))}
-        others = [name for name in self.columns if name not in taken]
+        taken = {self.column(name) for name in besides}
+        filtering = {self.column(one.name) for one in self.filters} - taken
+        if left_out := [repr(name) for name in sorted(filtering) if self.kind(name) == "number"]:
+            log.info("Left out of %s, as a filter, unless --columns names it: %s.", self.location, listed(left_out))
+        others = [name for name in self.columns if name not in taken | filtering]
         numbers = [name for name in others if self.kind(name) == "number" and self.sample(name)]
         if suspects := [repr(name) for name in numbers if self.is_index(name)]:
             raise InputError(f"In {self.location}, {listed(suspects)} may be an index or id. Name the columns to use.")
@@ -138,7 +118,10 @@ class Table:
                     "columns to use."
                 )
         if not numbers:
-            raise InputError(f"{self.location} has no column of numbers. Its columns are: {listed(self.columns)}.")
+            raise InputError(
+                f"{self.location} has no column of numbers that neither filters, groups nor weighs its rows. Name "
+                f"the columns to use, of: {listed(self.columns)}."
+            )
         if left_out := [repr(name) for name in others if name not in numbers]:
             log.info("Left out of %s, for not holding numbers: %s.", self.location, listed(left_out))
         return numbers
@@ -160,14 +143,15 @@ class Table:
         """What most of the first cells are, so that a stray word is an error later. Codes such as 01 are text."""
         cells = self.sample(name)
         voters = cells[:: len(cells) // _VOTING_CELLS + 1]
-        if 2 * sum(map(bool, map(_TIME.match, voters))) > len(voters):
+        are_compact_dates = bool(voters) and all(map(_COMPACT_DATE.fullmatch, voters))
+        if are_compact_dates or 2 * sum(map(bool, map(TIME.match, voters))) > len(voters):
             return "time"
         are_codes = any(cell[0] == "0" != cell for cell in filter(str.isdecimal, cells))
         return "text" if are_codes or 2 * sum(map(bool, map(NUMBER.fullmatch, voters))) < len(voters) else "number"
 
     def rows(self, db: Database) -> str:
         """SQL for the rows that pass the filters, in the file's order."""
-        conditions = map(self._condition, self.filters)
+        conditions = [condition(self, one) for one in self.filters]
         return f"(FROM {self.head.file.rows(db)} WHERE {' AND '.join(conditions) or 'true'})"
 
     def text(self, name: str) -> str:
@@ -178,6 +162,14 @@ class Table:
         if re.search("INT|FLOAT|DOUBLE|DECIMAL|BOOLEAN", self._type(name)) and "[" not in self._type(name):
             return f"nullif(c{self._position(name)}::DOUBLE, 'nan'::DOUBLE)"
         return table_sql.as_number(self._cell(name), self.decimal, unit, self._title(name))
+
+    def category(self, name: str) -> str:
+        """SQL for a number that equal cells share, in any table. The text 7 is the number 7, and 07 is not."""
+        if self.kind(name) == "number":
+            return self.number(name)
+        text = self.text(name)
+        code = f"(md5_number_lower({text}) >> 11)::DOUBLE"
+        return f"CASE WHEN regexp_full_match({text}, '0|-?[1-9][0-9]{{0,14}}') THEN {text}::DOUBLE ELSE {code} END"
 
     def time(self, name: str) -> str:
         if self._type(name).startswith(("DATE", "TIMESTAMP")):
@@ -233,43 +225,6 @@ class Table:
                 "Say so with --dates day-first or --dates month-first."
             )
         return "day-first" if first > 12 else "month-first"
-
-    def _condition(self, one: Filter) -> str:
-        is_range = one.operator not in ("=", "!=")
-        wanted = [one.text] if is_range or one.text in self.sample(one.name) else one.labels
-        pairs = self._compared(one, wanted)
-        if is_range:
-            return f"{pairs[0][0]} {one.operator} {pairs[0][1]}"
-        values: dict[str, list[str]] = {}
-        for cell, value in pairs:
-            values.setdefault(cell, []).append(value)
-        among = " OR ".join(f"{cell} IN ({', '.join(own)})" for cell, own in values.items())
-        return f"{'NOT ' * (one.operator == '!=')}coalesce({among}, false)"
-
-    def _compared(self, one: Filter, wanted: list[str]) -> list[tuple[str, str]]:
-        """SQL for the cell, and for what it is compared with, for each wanted label."""
-        name, kind, title = one.name, self.kind(one.name), f"The filter {str(one)!r}"
-        if kind == "number" and all(map(NUMBER.fullmatch, wanted)):
-            return [(self.number(name), table_sql.as_number(literal(text), ".", "", title)) for text in wanted]
-        if kind == "time" and all(_TIME.match(text) or re.fullmatch(r"\d{4}(\d{4})?", text) for text in wanted):
-            cell = self.time(name)
-            return [table_sql.within_period(cell, text, self.dates, title) for text in wanted]
-        if one.operator in ("=", "!="):
-            self._require_present(name, wanted)
-        elif kind != "text":
-            raise InputError(f"{title} compares a column of {kind}s with something else.")
-        return [(self.text(name), table_sql.as_text(literal(text))) for text in wanted]
-
-    def _require_present(self, name: str, labels: list[str]) -> None:
-        """A misspelt label would otherwise filter the wrong rows in silence."""
-        if unseen := {unicodedata.normalize("NFC", label) for label in labels} - set(self.sample(name)):
-            with database() as db:
-                found = db.sql(
-                    f"SELECT DISTINCT {self.text(name)} FROM {self.head.file.rows(db)} ORDER BY 1"
-                ).fetchall()
-            known = [label for (label,) in found if label is not None]
-            if absent := sorted(unseen - set(known)):
-                raise unknown(f"{self.column(name)!r} in {self.location}:", absent[0], known)
 
 
 def _is_writers_index(name: str) -> bool:

@@ -47,12 +47,12 @@ class SampleScoreJob(GramJob):
         return self
 
     def computation(self, catalog: Catalog) -> Computation:
-        outcomes = self.outcomes.open("outcomes", catalog, self.nan_policy)
+        outcomes = self.outcomes.open("outcomes", self.intake(catalog))
         if self.wagering:
             return self._wagering_round(self.wagering, outcomes, catalog)
-        entries = self.report.entries(catalog, self.nan_policy)
+        entries = self.report.entries(self.intake(catalog))
         if self.market:
-            opening = self.market.opening.open("opening", catalog, self.nan_policy)
+            opening = self.market.opening.open("opening", self.intake(catalog))
             entries = self.report.in_order_of_arrival(entries, catalog)
             return market_round(entries, opening, outcomes, self.summing, self.market.liquidity, self.fee)
         sampling = Sampling(self.pairs_per_row, self.cross_pairs) if self.pairs_per_row else None
@@ -61,6 +61,6 @@ class SampleScoreJob(GramJob):
     def _wagering_round(self, wagering: WageringSpec, outcomes: Side, catalog: Catalog) -> Computation:
         wagers = wagering.wagers
         report = self.report.besides(wagers, catalog) if isinstance(wagers, str) else self.report
-        entries = report.entries(catalog, self.nan_policy)
+        entries = report.entries(self.intake(catalog))
         stakes = report.by_forecaster(wagers, entries, catalog) if isinstance(wagers, str) else wagers
         return wagering_round(entries, outcomes, self.summing, stakes)

@@ -11,16 +11,16 @@ from distscore.data.labelled import chosen
 from distscore.data.tables import is_table
 from distscore.elicitation.entries import Entries
 from distscore.errors import InputError
-from distscore.gram.arguments import USUAL_SET_DIMS, NanPolicy
-from distscore.gram.spec import SamplesSpec
+from distscore.gram.arguments import USUAL_SET_DIMS
+from distscore.gram.spec import Intake, SamplesSpec
 
 
 class ReportSpec(SamplesSpec):
     forecaster_dim: str | int | list[str] | None = None  # in a table, a column
 
-    def entries(self, catalog: Catalog, nan_policy: NanPolicy) -> Entries:
+    def entries(self, intake: Intake) -> Entries:
         set_dim = USUAL_SET_DIMS if self.forecaster_dim is None else self.forecaster_dim
-        return Entries.of_array(self.open("report", catalog, nan_policy, set_dim))
+        return Entries.of_array(self.open("report", intake, set_dim))
 
     def in_order_of_arrival(self, entries: Entries, catalog: Catalog) -> Entries:
         """A table's reports are read in the order of their names, and a market needs the order of the file."""

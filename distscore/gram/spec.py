@@ -3,7 +3,7 @@
 import logging
 from dataclasses import asdict
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import NonNegativeInt, model_serializer, model_validator
 
@@ -11,7 +11,8 @@ from distscore.arrays import as_list
 from distscore.data.catalog import Catalog, MissingChunks
 from distscore.data.formats import open_store
 from distscore.data.labelled import chosen
-from distscore.data.tables import Table, is_table, open_table, warn_if_alike
+from distscore.data.spellings import warn_if_alike
+from distscore.data.tables import Table, is_table, open_table
 from distscore.errors import InputError, listed, require_choice
 from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, side
 from distscore.gram.labels import Split, by_dimension, by_labels
@@ -55,6 +56,14 @@ class KernelSpec(Spec):
         return {"name": self.name, **{key: value for key, value in asdict(kernel).items() if value is not None}}
 
 
+class Intake(NamedTuple):
+    """How a job takes in all of its sample sets."""
+
+    catalog: Catalog
+    nan_policy: NanPolicy
+    are_categories: bool  # so that a table's text will do
+
+
 class SamplesSpec(TableSpec):
     """A store, or a table."""
 
@@ -64,29 +73,30 @@ class SamplesSpec(TableSpec):
     weights: str | None = None  # a variable of the same store, or a column
     missing_chunks: MissingChunks = "error"
 
-    def open(self, role: str, catalog: Catalog, nan_policy: NanPolicy, set_dim: Dims = None) -> Side:
+    def open(self, role: str, intake: Intake, set_dim: Dims = None) -> Side:
         """In a table, `set_dim` names the column that tells sets apart."""
         if not is_table(self.path):
-            return self._side(role, *self._stored(role, catalog), self.sample_dim, set_dim, nan_policy)
-        table = self.table(role, catalog)
+            return self._side(role, *self._stored(role, intake.catalog), self.sample_dim, set_dim, intake.nan_policy)
+        table = self.table(role, intake.catalog)
         names = list(map(str, as_list(set_dim)))
         names = [name for name in names if table.has(name)][:1] if set_dim is USUAL_SET_DIMS else names
         if len(names) > 1:
             raise InputError(f"One column of {self.path} must tell the sets apart, not {listed(names)}.")
-        return self._tabled(role, self._spooled(table, next(iter(names), None), by_label=bool(names)), nan_policy)
+        spooled = self._spooled(table, next(iter(names), None), intake, by_label=bool(names))
+        return self._tabled(role, spooled, intake.nan_policy)
 
-    def split(self, role: str, catalog: Catalog, nan_policy: NanPolicy, by: str) -> Split:
+    def split(self, role: str, intake: Intake, by: str) -> Split:
         """`by` is a column; or in a store a dimension, a coordinate or a variable."""
         if is_table(self.path):
-            spooled = self._spooled(self.table(role, catalog), by, by_label=False)
-            return by_labels(self._tabled(role, spooled, nan_policy), spooled.array("labels"), spooled.names)
-        data, weights = self._stored(role, catalog, besides=by)
+            spooled = self._spooled(self.table(role, intake.catalog), by, intake, by_label=False)
+            return by_labels(self._tabled(role, spooled, intake.nan_policy), spooled.array("labels"), spooled.names)
+        data, weights = self._stored(role, intake.catalog, besides=by)
         if by in data.dims:
-            return by_dimension(self._side(role, data, weights, self.sample_dim, by, nan_policy))
+            return by_dimension(self._side(role, data, weights, self.sample_dim, by, intake.nan_policy))
         store, _ = open_store(self.path, self.variable)
         require_choice(f"dimension or variable of {self.path}:", by, dict.fromkeys([*data.dims, *store.variables]))
-        labels = catalog.array(f"{role} labels", store, by, self.missing_chunks)
-        return by_labels(self._side(role, data, weights, self.sample_dim, None, nan_policy), labels)
+        labels = intake.catalog.array(f"{role} labels", store, by, self.missing_chunks)
+        return by_labels(self._side(role, data, weights, self.sample_dim, None, intake.nan_policy), labels)
 
     def _stored(self, role: str, catalog: Catalog, besides: str | None = None) -> tuple[Any, Any]:
         if self.where:
@@ -101,7 +111,7 @@ class SamplesSpec(TableSpec):
             raise InputError(f"{self.path} holds a single array, so it has no variable {self.weights!r}.")
         return data, catalog.array(f"{role} weights", store, chosen(store, self.weights), self.missing_chunks)
 
-    def _spooled(self, table: Table, label: str | None, *, by_label: bool) -> Spooled:
+    def _spooled(self, table: Table, label: str | None, intake: Intake, *, by_label: bool) -> Spooled:
         """Unless they are named, the columns that pick, weigh or label the rows are not features."""
         if self.columns:
             columns = table.matching(self.columns)
@@ -111,7 +121,7 @@ class SamplesSpec(TableSpec):
             columns = table.measures(list(filter(None, (self.weights, label))))
         log.info("The features in %s are: %s.", self.path, listed(columns))
         reopen = partial(open_table, self.path, where=self.where or (), **self.table_options)
-        spooled = Spooled(reopen, tuple(columns), self.weights, label, by_label)
+        spooled = Spooled(reopen, tuple(columns), self.weights, label, by_label, intake.are_categories)
         warn_if_alike(str(label), spooled.names)
         return spooled
 
@@ -136,3 +146,6 @@ class GramJob(ComputedJob):
     @property
     def summing(self) -> Summing:
         return Summing(self.kernel.build(), self.method, self.precision, self.seed)
+
+    def intake(self, catalog: Catalog) -> Intake:
+        return Intake(catalog, self.nan_policy, self.kernel.name == "delta")

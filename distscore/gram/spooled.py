@@ -19,8 +19,9 @@ from cachetools import LRUCache, cached
 from distscore.arrays import Array, Box
 from distscore.data.labelled import BLOCK_BYTES
 from distscore.data.labels import plain
+from distscore.data.spellings import folded
 from distscore.data.table_sql import database
-from distscore.data.tables import Table, folded
+from distscore.data.tables import Table
 from distscore.errors import InputError
 
 _BATCH_VALUES = 2**20
@@ -39,6 +40,7 @@ class Spooled:
     weights: str | None
     label: str | None
     by_label: bool
+    are_categories: bool
     reading: str = field(default_factory=lambda: uuid.uuid4().hex)  # a later run must not see this one's file
 
     @property
@@ -99,7 +101,8 @@ class _Spool:
         table, label = spooled.open_table(), spooled.label
         weight = table.number(spooled.weights) if spooled.weights else "1"
         name = "0" if label is None else table.number(label) if table.kind(label) == "number" else table.text(label)
-        cells = (f"{cell} AS v{at}" for at, cell in enumerate([*map(table.number, spooled.columns), weight, name]))
+        features = map(table.category if spooled.are_categories else table.number, spooled.columns)
+        cells = (f"{cell} AS v{at}" for at, cell in enumerate([*features, weight, name]))
         with database() as db:
             rows = db.sql(f"SELECT {', '.join(cells)} FROM {table.rows(db)}")
             for batch in rows.to_arrow_reader(max(2048, _BATCH_VALUES // self._width)):

@@ -11,7 +11,7 @@ from distscore.data.labels import positions
 from distscore.errors import InputError, listed, require_choice
 
 _SELECTION = re.compile(r"([^<>!]+?)([=~])(.+)", re.DOTALL)
-_DATE = re.compile(r"[0-9]{4}(-[0-9]{2}){0,2}([T ][0-9]{2}(:[0-9]{2}){0,2})?")
+_DATE = re.compile(r"[0-9]{4}(-[0-9]{2}){0,2}([T ][0-9]{2}(:[0-9]{2}){0,2}Z?)?")
 _PARSED_AS = {"i": "float64", "u": "float64", "f": "float64", "M": "datetime64"}
 
 
@@ -122,6 +122,6 @@ def _parsed(name: str, labels: Array, text: str) -> Array:
     if labels.dtype.kind == "M" and not _DATE.fullmatch(text):
         raise InputError(f"The labels of {name} are dates such as 2024-01-31, and {text!r} is not one.")
     try:
-        return np.array([text], _PARSED_AS[labels.dtype.kind])
+        return np.array([text.removesuffix("Z") if labels.dtype.kind == "M" else text], _PARSED_AS[labels.dtype.kind])
     except ValueError:
         raise InputError(f"The labels of {name} are like {labels[0]}, and {text!r} is not.") from None

@@ -62,8 +62,8 @@ class MmdJob(GramJob):
 
     def computation(self, catalog: Catalog) -> Computation:
         if self.y is None:
-            return compare_groups(self.x.split("x", catalog, self.nan_policy, str(self.by)), self.summing)
-        x, y = self.x.open("x", catalog, self.nan_policy), self.y.open("y", catalog, self.nan_policy)
+            return compare_groups(self.x.split("x", self.intake(catalog), str(self.by)), self.summing)
+        x, y = self.x.open("x", self.intake(catalog)), self.y.open("y", self.intake(catalog))
         if self.approximate:
             frequencies = USUAL_FREQUENCIES if self.frequencies is None else self.frequencies
             pairs = USUAL_PAIRS_PER_ROW if self.pairs_per_row is None else self.pairs_per_row

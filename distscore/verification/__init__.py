@@ -1,7 +1,8 @@
 """Verifies ensemble forecasts.
 
-`loops` are compiled and give sums; `scoring` turns a block of cases into each one's score; `api` maps that over any
-array. A job reads blocks of cases from stores (`gridded`) or tables (`tabular`), and `tally` adds their scores up.
+`loops` are compiled and give sums; `rules` turn a block of cases into each one's score; `api` maps that over any
+array. A job reads blocks of cases from stores (`gridded`) or tables (`tabular`), `tally` adds their scores up, and
+`summary` and `comparison` make the result.
 """
 
 import lazy_loader

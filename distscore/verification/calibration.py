@@ -8,9 +8,10 @@ from math import prod
 import numpy as np
 import xarray as xr
 
-from distscore.arrays import Array, Box, Data, as_list, is_labelled, length
+from distscore.arrays import Array, Box, Data, as_list, is_labelled, is_pandas, length, one_array
 from distscore.blocks import Grid
 from distscore.checks import reals
+from distscore.data.labels import reordering
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import Inputs, Known, Plan, Stage, State, unit_seconds
 from distscore.errors import InputError, listed, require_choice
@@ -40,7 +41,7 @@ def diagnose(
 
     Args:
         by: The dimensions to keep; the means are over all the others. Without labels they are dim_0, dim_1, ...
-        weights: Of the cases, such as the cosine of the latitude. Their labels must be exactly the forecast's.
+        weights: Of the cases, such as the cosine of the latitude. Labelled ones are matched by label.
     """
     arguments = settled(Given(forecast, observed, member_dim, member_weights))
     cases = arguments.cases
@@ -119,15 +120,28 @@ class _Diagnosing(Stage):
 def _case_weights(weights: Data, arguments: Arguments) -> Array:
     """With an axis for each of the cases' dimensions."""
     dims, shape = arguments.dims, arguments.cases.case_shape
-    try:
-        if is_labelled(weights):
-            for dim in weights.dims:
-                require_choice("dimension of the weights:", dim, dims)
-            xr.align(weights, xr.DataArray(np.broadcast_to(0, shape), arguments.coords or None, dims), join="exact")
-            weights = weights.variable.set_dims(dims).values
-        values = reals("weights", 1 if weights is None else weights)
-        np.broadcast_to(values, shape)
-    except ValueError as error:
-        raise InputError(f"The weights do not fit the cases, which lie along {listed(dims)}: {error}") from error
+    if is_labelled(weights) or (is_pandas(weights) and arguments.coords):
+        weights = _in_order(_labelled(weights, dims), arguments)
+    values = reals("weights", 1 if weights is None else weights)
+    sizes = (1,) * (len(shape) - values.ndim) + values.shape
+    if len(sizes) > len(shape) or any(size not in (1, wanted) for size, wanted in zip(sizes, shape, strict=True)):
+        raise InputError(f"The weights have shape {values.shape}, and the cases {shape}, along {listed(dims)}.")
     require_weights(values, "weights of the cases")
-    return values.reshape((1,) * (len(shape) - values.ndim) + values.shape)
+    return values.reshape(sizes)
+
+
+def _labelled(weights: Data, dims: tuple[str, ...]) -> Data:
+    if is_labelled(weights):
+        return one_array("weights", weights)
+    # An index without a name lies along the last dimensions, as an array without labels does.
+    names = [axis.name or dim for axis, dim in zip(weights.axes, dims[-weights.ndim :], strict=False)]
+    return xr.DataArray(weights.to_numpy(), [axis.to_numpy() for axis in weights.axes], names)
+
+
+def _in_order(weights: Data, arguments: Arguments) -> Array:
+    for dim in weights.dims:
+        require_choice("dimension of the weights:", dim, arguments.dims)
+        if dim in weights.indexes and dim in arguments.coords:
+            order = reordering(weights[dim].values, arguments.coords[dim].values, dim, ("weights", "the forecast"))
+            weights = weights if order is None else weights.isel({dim: order})
+    return np.asarray(weights.variable.set_dims(arguments.dims).values)

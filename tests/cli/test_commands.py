@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import signal
 import subprocess
@@ -25,6 +26,17 @@ def test_help_imports_no_heavy_library():
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "typer" in modules
     assert not {"numpy", "dask", "xarray", "numba", "pydantic"} & set(modules)
+
+
+def test_a_closed_pipe_ends_a_command_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    buffered = {**os.environ, "PYTHONUNBUFFERED": ""}
+    ended = subprocess.run(
+        [sys.executable, "-m", "distscore", "--version"], stdout=writer, stderr=subprocess.PIPE, env=buffered
+    )
+    os.close(writer)
+    assert (ended.returncode, ended.stderr) == (141, b"")
 
 
 def test_demo_runs_twice_and_spares_a_foreign_folder(command, here):

@@ -215,3 +215,8 @@ def test_labels_that_differ_only_in_spelling_get_a_warning(tmp_path, caplog):
         caplog.clear()
         ds.run(job, output=tmp_path / job["kind"])
         assert "'Oslo', 'oslo' differ only in spelling" in caplog.text
+
+
+def test_dates_without_separators_are_dates(tmp_path):
+    opened = table(tmp_path, "date,value\n20231231,1\n20240301,2\n20240331,3\n20240401,4\n", where=["date=2024-03"])
+    assert opened.frame(opened.measures()).to_dict("list") == {"value": [2, 3]}

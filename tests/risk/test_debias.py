@@ -117,7 +117,7 @@ def test_each_row_has_its_own_stake_and_wealth(job, data):
         rows.answer / 100, rule=Quadratic(), utility=CRRA(3, rows.rich.values / rows.pay.values)
     )
     expected = rows.groupby(["question", "pay"]).belief.agg(["mean", "sem", "count"]).loc[QUESTIONS]
-    found = result[["estimate", "standard_error", "n_reports"]].to_array().values.reshape(3, -1)
+    found = result[["estimate", "standard_error", "n_reports"]].to_dataarray().values.reshape(3, -1)
     np.testing.assert_allclose(found.T, expected, atol=1e-8)
     assert result.n_omitted.sum() == 7
 

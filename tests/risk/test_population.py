@@ -101,7 +101,7 @@ def test_one_coefficient_gives_students_interval_of_the_implied_beliefs(rng):
     beliefs = implied_belief(reports, rule=Quadratic(), utility=CRRA(2, wealth=3))
     found = mean_belief(reports, rule=Quadratic(), utility=partial(CRRA, wealth=3), risk_aversion=2, level=0.9)
     expected = [beliefs.mean(), stats.sem(beliefs), *stats.t.interval(0.9, 11, beliefs.mean(), stats.sem(beliefs)), 12]
-    np.testing.assert_allclose(found.to_array(), expected, atol=1e-9)
+    np.testing.assert_allclose(found.to_dataarray(), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("method", ["calibrated", "plug-in"])

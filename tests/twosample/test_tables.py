@@ -109,3 +109,11 @@ def test_the_iris_species(real_data, command):
     result = found(command, real_data / "two_sample/iris.csv", "--by", "species")
     distances = 25 * result.mmd2_biased.values[np.triu_indices(3, 1)]
     np.testing.assert_allclose(distances, published(real_data)["iris_edist_alpha1"], rtol=1e-12)
+
+
+def test_categories_may_be_text(tmp_path):
+    (tmp_path / "x.csv").write_text("colour\nblue\nblue\n7\n07\n")
+    (tmp_path / "y.csv").write_text("colour\n blue\nred\n7\n")
+    x, y = ({"path": tmp_path / name, "columns": ["colour"]} for name in ("x.csv", "y.csv"))
+    result = ds.run({"kind": "mmd", "x": x, "y": y, "kernel": {"name": "delta"}}, output=tmp_path / "out")
+    assert result.mmd2 == pytest.approx(ds.mmd2([0, 0, 1, 2], [0, 3, 1], kernel=ds.Delta()))

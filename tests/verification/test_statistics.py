@@ -1,6 +1,8 @@
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from scipy import signal, stats
 
@@ -57,3 +59,10 @@ def test_a_diagnosis_adds_up_over_tiles(rng, monkeypatch):
         result = diagnose(given, observed, by="dim_1", weights=weights)
         assert_allclose(result.bias, np.average(forecast.mean(axis=2) - observed, 0, weights[:, 0]))
         assert_allclose(result.rank_histogram, np.average(ranks, 0, weights[:, 0]), atol=1e-15)
+
+
+def test_the_weights_of_a_diagnosis_are_matched_by_label():
+    forecast = xr.DataArray([[1.0, 3], [10, 30]], {"station": ["a", "b"]}, ("station", "member"))
+    weights = pd.Series([1.0, 0], ["b", "a"])
+    for given in (weights, weights.rename_axis("station").to_xarray()):
+        assert diagnose(forecast, 0 * forecast.mean("member"), weights=given).bias == 20

@@ -11,7 +11,7 @@ import pandas as pd
 
 from distscore.arrays import Array
 from distscore.data.labels import plain
-from distscore.data.tables import warn_if_alike
+from distscore.data.spellings import warn_if_alike
 from distscore.errors import InputError, require_choice
 from distscore.risk.debiasing.surveys import MOST_STRATA, ReportsSpec, Survey
 

@@ -11,8 +11,9 @@ import numpy as np
 from distscore.data.catalog import Catalog
 from distscore.data.filters import Filter
 from distscore.data.mosaic import locations
+from distscore.data.spellings import folded
 from distscore.data.table_sql import Database
-from distscore.data.tables import folded, open_table
+from distscore.data.tables import open_table
 from distscore.data.usual import usual
 from distscore.errors import InputError
 from distscore.verification.spec import ForecastSpec, InputSpec, ScoreSpec

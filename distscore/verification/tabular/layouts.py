@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from distscore.arrays import as_list
-from distscore.data.tables import Kind, Table, folded
+from distscore.data.spellings import folded
+from distscore.data.tables import Kind, Table
 from distscore.data.usual import usual
 from distscore.errors import InputError, listed
 from distscore.verification.spec import ForecastSpec

@@ -14,8 +14,8 @@ import pyarrow as pa
 from distscore.arrays import Array
 from distscore.data.filters import Filter
 from distscore.data.labels import plain
+from distscore.data.spellings import alike, folded, warn_if_alike
 from distscore.data.table_sql import MISSING, Database, literal
-from distscore.data.tables import alike, folded, warn_if_alike
 from distscore.errors import InputError, listed, unknown
 from distscore.verification.tabular.layouts import Key, Source, is_typed
 

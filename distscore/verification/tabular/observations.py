@@ -7,8 +7,9 @@ from typing import Self
 import pyarrow as pa
 
 from distscore.data import times
+from distscore.data.spellings import folded
 from distscore.data.table_sql import literal
-from distscore.data.tables import Table, folded
+from distscore.data.tables import Table
 from distscore.data.usual import usual
 from distscore.errors import InputError, listed
 from distscore.verification.periods import matching_notes

@@ -11,8 +11,8 @@ import xarray as xr
 from distscore.arrays import as_text
 from distscore.data.catalog import Catalog
 from distscore.data.labels import plain
+from distscore.data.spellings import folded
 from distscore.data.table_sql import database
-from distscore.data.tables import folded
 from distscore.data.usual import usual
 from distscore.engine.plan import Inputs, Known, Plan, Stage, State
 from distscore.errors import InputError, listed, unknown
