@@ -1,7 +1,7 @@
 """Risk-averse reports and simulations, beside vectorised SciPy.
 
 As a script it times every built-in rule and utility, each interface and a billion forecasters, and checks coverage:
-python -m benchmarks.risk [billion] [pairs] [interfaces] [commands] [coverage]
+python -m benchmarks.risk [billion] [pairs] [coverage]
 """
 
 import sys
@@ -89,46 +89,6 @@ def pairs():
     show("The first, calibrated", partial(simulated, method="calibrated"), repeat=5)
 
 
-def interfaces():
-    import dask.array as da
-    import xarray as xr
-
-    rng, one = np.random.default_rng(0), {"rule": risk.Quadratic(), "utility": risk.CARA(2)}
-    calls = {
-        "optimal_report": partial(risk.optimal_report, **one),
-        "implied_belief": partial(risk.implied_belief, **one),
-        "mean_belief": lambda data: risk.mean_belief(data, rule=one["rule"], risk_aversion=AVERSION).estimate,
-    }
-    small, large = rng.random(100), rng.random(10**7)
-    inputs = {"100": small, "1e7": large, "1e7, Dask": da.from_array(large, 10**6), "1e7, xarray": xr.DataArray(large)}
-    for name, call in calls.items():
-        for title, data in inputs.items():
-            show(f"{name}, {title}", lambda call=call, data=data: np.asarray(call(data)))
-    for shape in [(100, 3), (10**5, 3), (100, 3000)]:
-        vectors = rng.dirichlet(np.ones(shape[1]), shape[0])
-        show(f"optimal_report, {shape}", partial(risk.optimal_report, vectors, **one, outcome_dim=1))
-
-
-def commands():
-    import pandas as pd
-
-    rng = np.random.default_rng(0)
-    with tempfile.TemporaryDirectory() as folder:
-        question = np.arange(60_000) % 10
-        truth = 10 * question + 5
-        answer = np.rint(25 + truth / 2 + rng.uniform(-9, 9, len(truth)))
-        pd.DataFrame({"question": question, "truth": truth, "answer": answer}).to_csv(f"{folder}/reports.csv")
-        common = f"debias {folder}/reports.csv -o {folder}/out.zarr --overwrite --report answer --by question --percent"
-        for options in (
-            "--risk-aversion 1",
-            "--known truth",
-            "--risk-aversion gamma(2)",
-            "--risk-aversion gamma(2) --known truth",
-        ):
-            seconds = [measured(*f"{common} --rule quadratic {options}".split())[0] for _ in range(3)]
-            print(f"debias on 1 MB, {options}: {min(seconds):.2f} to {max(seconds):.2f} s", flush=True)
-
-
 def coverage():
     """Of the default interval, in the settings of the paper's figures, and with freshly measured risk aversion."""
     right = {"figure-2": [], "figure-3": ["assumed_risk_aversion=gamma(2, scale=1.5)"]}
@@ -160,6 +120,6 @@ def billion():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (billion, pairs, interfaces, commands, coverage)}
+    parts = {part.__name__: part for part in (billion, pairs, coverage)}
     for name in sys.argv[1:] or parts:
         parts[name]()
