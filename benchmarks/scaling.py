@@ -50,10 +50,6 @@ def score(folder, days):
     return {"kind": "score", "forecast": forecast, "observed": observed}
 
 
-def score_vectors(folder, days):
-    return score(folder, days) | {"scores": ["energy"], "vector_dims": ["x"]}
-
-
 def debias(folder, reports):
     stored = hollow(folder / "reports", {"report": reports}, (2**22,)) | {"units": "percent"}
     return {"kind": "debias", "reports": stored, "rule": "quadratic", "risk_aversion": "gamma(2, scale=0.1)"}
@@ -72,11 +68,10 @@ def incentives(folder, truths):
     return {"kind": "sweep", "experiment": "incentives", "truths": truths, "beliefs": max(5, truths // 4)}
 
 
-SIZES = {  # the size that is run, and the size that is projected
+SIZES = {  # the size that is run, and those that are projected
     mmd: (30_000, 2 * 10**7),
     sample_score: (40_000, 2 * 10**7),
-    score: (12, 30_000),
-    score_vectors: (12, 30_000),
+    score: (12, 30_000, 300_000),
     debias: (10**8, 10**12),
     sweep: (500, 10**8),
     convergence: (40, 40_000),
@@ -175,17 +170,23 @@ def projection(rig):
     """Cores stop helping when the driver cannot feed them, the store cannot, or there is no unit left for them."""
     start(rig, 2)
     print("kind | units | s a unit | MB a unit | scheduler ms | driver ms | cores they feed | the store feeds | limit")
-    for kind, (run, projected) in SIZES.items():
+    for kind, (run, *projected) in SIZES.items():
         scheduler, driver = cost_per_unit(rig, kind(rig.new_folder(), run))
-        plan = prepare(specified(kind(rig.new_folder(), projected))).plan
-        longest = max(plan.rounds(), key=lambda stages: sum(stage.seconds for stage in stages))
-        units = sum(stage.units for stage in longest)
-        unit_seconds = sum(stage.seconds for stage in longest) / units
-        unit_bytes = sum(stage.units * bytes_read(plan, stage) for stage in longest) / units
-        fed = [unit_seconds / (scheduler + driver), unit_seconds * STORE_BYTES_PER_SECOND / (unit_bytes or 1e-99)]
-        costs = f"{unit_seconds:.3g} | {unit_bytes / 1e6:.0f} | {1e3 * scheduler:.1f} | {1e3 * driver:.1f}"
-        store = f"{fed[1]:,.0f}" if unit_bytes else "any"
-        print(f"{kind.__name__} | {units:,} | {costs} | {fed[0]:,.0f} | {store} | {min(*fed, units):,.0f}")
+        for size in projected:
+            print(
+                f"{kind.__name__} | {limits(prepare(specified(kind(rig.new_folder(), size))).plan, scheduler, driver)}"
+            )
+
+
+def limits(plan, scheduler, driver):
+    longest = max(plan.rounds(), key=lambda stages: sum(stage.seconds for stage in stages))
+    units = sum(stage.units for stage in longest)
+    unit_seconds = sum(stage.seconds for stage in longest) / units
+    unit_bytes = sum(stage.units * bytes_read(plan, stage) for stage in longest) / units
+    fed = [unit_seconds / (scheduler + driver), unit_seconds * STORE_BYTES_PER_SECOND / (unit_bytes or 1e-99)]
+    costs = f"{unit_seconds:.3g} | {unit_bytes / 1e6:.0f} | {1e3 * scheduler:.1f} | {1e3 * driver:.1f}"
+    store = f"{fed[1]:,.0f}" if unit_bytes else "any"
+    return f"{units:,} | {costs} | {fed[0]:,.0f} | {store} | {min(*fed, units):,.0f}"
 
 
 def bytes_read(plan, stage):
