@@ -45,14 +45,10 @@ class Ladder:
 
     def fit(self, estimates: Array, known: Array) -> Fit:
         """Least squares, with a jackknife over the questions. `estimates` has a row for each rung."""
-        from scipy.interpolate import CubicSpline
-
-        curves = CubicSpline(_RUNGS, estimates)
-        squares = (curves(_FINE).clip(0, 1) - known) ** 2
+        squares = (np.einsum("pr,rq->pq", _spline_weights(_FINE), estimates).clip(0, 1) - known) ** 2
         total = squares.sum(axis=1, keepdims=True)
         best, without = _lowest(total)[0], _lowest(total - squares)
-        piece = np.searchsorted(_RUNGS[1:-1], without)
-        held_out = np.polyval(curves.c[:, piece, np.arange(len(known))], without - _RUNGS[piece])
+        held_out = np.einsum("qr,rq->q", _spline_weights(without), estimates)
         error = self.unit * np.sinh(without).std() * np.sqrt(len(known) - 1)
         return Fit(float(self.unit * np.sinh(best)), float(error), held_out.clip(0, 1), bool(best >= _FINE[-2]))
 
@@ -60,6 +56,15 @@ class Ladder:
 def tells_aversion(known: Array) -> Array:
     """Everyone reports 0, ½ and 1 truthfully."""
     return np.asarray((known > 0) & (known < 1) & (known != 0.5))
+
+
+def _spline_weights(places: Array) -> Array:
+    """Each rung's weight at each place, in a not-a-knot cubic spline. Importing SciPy's costs more than the fit."""
+
+    def basis(at: Array) -> Array:
+        return np.vstack([np.vander(at, 4).T, abs(at - _RUNGS[2:-2, None]) ** 3])
+
+    return np.asarray(np.linalg.solve(basis(_RUNGS), basis(places)).T)
 
 
 def _lowest(losses: Array) -> Array:
