@@ -91,9 +91,7 @@ class Link:
                 self.tick()
                 if time.monotonic() > deadline:
                     raise TimeoutError
-            return answer.result()
-        except (ConnectionError, concurrent.futures.CancelledError) as error:
-            raise DisconnectedError from error
+            return self._result_of(answer)
         finally:
             answer.cancel()
 
@@ -111,8 +109,8 @@ class Link:
             raise DisconnectedError
         now = time.monotonic()
         if self._poll is not None and self._poll.done():
-            with suppress(OSError, concurrent.futures.CancelledError):
-                self.threads, self._unanswered = self._poll.result(), None
+            with suppress(DisconnectedError):
+                self.threads, self._unanswered = self._result_of(self._poll), None
             self._poll = None
             self._lease.note(workers=len(self.threads))
         if self._poll is None and now - self._polled >= (_SECONDS_BETWEEN_POLLS if self.threads else TICK_SECONDS):
@@ -147,6 +145,15 @@ class Link:
             return await request()  # in its own loop, a client's methods do not block
 
         return asyncio.run_coroutine_threadsafe(asking(), self.client.loop.asyncio_loop)
+
+    def _result_of(self, answer: concurrent.futures.Future[Any]) -> Any:
+        """Dask's broken connections are plain OSErrors, and a client that has lost its scheduler may raise anything."""
+        try:
+            return answer.result()
+        except Exception as error:
+            if isinstance(error, OSError | concurrent.futures.CancelledError) or self.client.status != "running":
+                raise DisconnectedError from error
+            raise
 
     def _dial(self) -> str | None:
         """Connect afresh, or say why not."""

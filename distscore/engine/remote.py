@@ -26,6 +26,7 @@ _QUEUED_PER_THREAD, _FEWEST_QUEUED = 4, 8
 _SHORTEST_TASK_SECONDS, _TASK_SECONDS_PER_THREAD = 1.0, 0.02
 _INSPECTION_SECONDS = 20
 _LARGEST_INLINE_BYTES = 100_000
+_MOST_LOSSES = 10
 
 
 @contextmanager
@@ -44,6 +45,7 @@ def joined(
 class _Cluster(Workers):
     def __init__(self, link: Link, lease: Lease, requirements: Requirements) -> None:
         self.link, self.lease, self._requirements = link, lease, requirements
+        self.losses = 0  # of the scheduler, since a task last finished
 
     def run(self, function: Callable[[Item], Outcome], items: Sequence[Item], deliver: Deliver[Item, Outcome]) -> None:
         shared = packed(Inspected(Attempt(function, self._requirements.patience), self._requirements))
@@ -54,7 +56,13 @@ class _Cluster(Workers):
         while True:
             try:
                 return action()
-            except DisconnectedError:
+            except DisconnectedError as error:
+                self.losses += 1
+                if self.losses == _MOST_LOSSES:
+                    raise RunError(
+                        f"The connection to the scheduler at {self.link.address} broke {_MOST_LOSSES} times with no "
+                        "work done between. Finished units are kept; run the job again to resume."
+                    ) from error
                 self.lease.complain(f"Lost the scheduler at {self.link.address}. The job goes on when it is back.")
                 self.link.reconnect()
 
@@ -104,6 +112,7 @@ class _Window(Generic[Item, Outcome]):
         self._is_trial = False
 
     def drain(self) -> None:
+        self._link.tick()
         client = self._link.client
         shared: Any = self._shared
         if len(shared) > _LARGEST_INLINE_BYTES:  # then each worker fetches it once
@@ -169,7 +178,7 @@ class _Window(Generic[Item, Outcome]):
                 bundle, (seconds, finished) = self._running.pop(future), pickle.loads(answers[future.key])
                 outcomes += zip(bundle, map(pickle.loads, finished), strict=False)
                 self._put_back(bundle[len(finished) :])
-                self._seconds_per_item = seconds / len(finished)
+                self._seconds_per_item, self._cluster.losses = seconds / len(finished), 0
         hand_over(outcomes, self._deliver)
         for future in futures:
             if future in self._running:

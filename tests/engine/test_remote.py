@@ -1,4 +1,7 @@
+from unittest.mock import Mock
+
 import pytest
+from distributed.comm import CommClosedError
 
 import distscore as ds
 from distscore.engine import remote
@@ -33,3 +36,24 @@ def test_a_large_function_reaches_the_workers(run):
 def test_a_failure_on_a_worker_is_named(run):
     with pytest.raises(ds.RunError, match="failed at zero, with ValueError"):
         run(int, ["1", "zero"])
+
+
+@pytest.mark.parametrize("method", ["gather", "run"])
+@pytest.mark.parametrize("error", [CommClosedError("Stream is closed"), OSError("Timed out trying to connect")])
+def test_a_connection_that_breaks_during_a_request_loses_nothing(run, client, monkeypatch, method, error):
+    answer, errors = getattr(client, method), [error]
+
+    def broken_once(*arguments, **options):
+        if errors:
+            raise errors.pop()
+        return answer(*arguments, **options)
+
+    monkeypatch.setattr(client, method, broken_once)
+    assert sorted(run(abs, range(20))) == [(number, number) for number in range(20)]
+    assert not errors
+
+
+def test_a_connection_that_always_breaks_stops_the_job(run, client, monkeypatch):
+    monkeypatch.setattr(client, "gather", Mock(side_effect=CommClosedError("Stream is closed")))
+    with pytest.raises(ds.RunError, match="broke 10 times with no work done"):
+        run(abs, range(20))
