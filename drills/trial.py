@@ -3,6 +3,7 @@
 import re
 import subprocess
 import threading
+import time
 from contextlib import suppress
 
 import psutil
@@ -63,12 +64,21 @@ class Trial:
         half = self.case.units // 2
         self.rig.controls.order(hold_after=half)
         (start or self.start)()
+        unheld_at = time.monotonic()
 
         def is_held():
+            nonlocal unheld_at
             self.revive()
-            status = self.status
+            status, begun = self.status, len(self.rig.controls.begun())
             assert status.is_active, status
-            return status.units_done >= half - 1 and len(self.rig.controls.begun()) > half
+            if begun <= half:
+                unheld_at = time.monotonic()
+            elif status.units_done >= half - 1:
+                return True
+            elif time.monotonic() - unheld_at > 5:  # finished units share their tasks with the held ones
+                self.rig.controls.order(hold_after=begun)
+                unheld_at = time.monotonic()
+            return False
 
         wait_until(is_held, "the job is half done")
 
