@@ -73,7 +73,7 @@ class Trial:
             assert status.is_active, status
             if begun <= half:
                 unheld_at = time.monotonic()
-            elif status.units_done >= half - 1:
+            elif status.units_done >= max(1, half - 1):
                 return True
             elif time.monotonic() - unheld_at > 5:  # finished units share their tasks with the held ones
                 self.rig.controls.order(hold_after=begun)
