@@ -4,21 +4,22 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from math import isqrt
 
 import numpy as np
 
 from distscore.arrays import Array, Box, slices_up_to
 from distscore.engine.plan import Inputs, Known, Stage, State, unit_seconds
+from distscore.gram.devices import Device
 from distscore.gram.hours import ESTIMATES, LONG_SECONDS
 from distscore.gram.median import median_needed_by, settled
 from distscore.gram.samples import BLOCK_BYTES, Block, Panels, Samples
 from distscore.kernels.kernels import Kernel
-from distscore.kernels.pairwise import Precision, Spans
+from distscore.kernels.pairwise import Spans
 
-_MOST_BLOCK_ROWS = 2**16
-_FEWEST_PANEL_ROWS = 1024  # below this, laying out the rows costs a noticeable share of the pairs' time
 _FEWEST_FALLBACK_UNITS, _ROWS_FOR_A_FALLBACK_UNIT = 96, 50_000
+_FEWEST_ROWS_OF_ANY_PANEL = 1024
 _FEW_POINTS = 128  # too few to fill the lanes
 
 
@@ -40,7 +41,7 @@ class Pairs(Stage):
     x: Samples
     y: Samples
     kernel: Kernel
-    precision: Precision
+    device: Device
     unless: str | None = None  # the stage that may choose a faster method
 
     @property
@@ -82,7 +83,7 @@ class Pairs(Stage):
     @property
     def memory(self) -> int:
         rows = min(self._block_rows, max(self.x.size, self.y.size))
-        return rows * (6 * self.x.row_bytes + 32 * self.kernel.outputs) + BLOCK_BYTES // 2
+        return rows * (self.device.block_copies * self.x.row_bytes + 32 * self.kernel.outputs) + BLOCK_BYTES // 2
 
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         x_span, y_span = self.spans(unit)
@@ -106,18 +107,20 @@ class Pairs(Stage):
 
     @property
     def _seconds_per_pair(self) -> float:
-        return self.kernel.seconds_per_pair(self.x.features)
+        return self.device.seconds_per_pair(self.kernel, self.x.features)
 
     @property
     def _pairs_per_unit(self) -> int:
-        pairs = max(_FEWEST_PANEL_ROWS**2, int(unit_seconds(self.seconds) / self._seconds_per_pair))
+        fewest_rows = min(self.device.fewest_panel_rows, max(self._block_rows, _FEWEST_ROWS_OF_ANY_PANEL))
+        pairs = max(fewest_rows**2, int(unit_seconds(self.seconds) / self._seconds_per_pair))
         # A lazy graph holds a fallback's tasks whether or not they are wanted, so they too must grow only linearly.
         most_units = max(_FEWEST_FALLBACK_UNITS, max(self.x.size, self.y.size) // _ROWS_FOR_A_FALLBACK_UNIT)
         return max(pairs, self.pairs // most_units) if self.is_fallback else pairs
 
     @property
     def _block_rows(self) -> int:
-        return min(_MOST_BLOCK_ROWS, max(1, BLOCK_BYTES // (self.x.row_bytes + 8 * self.kernel.outputs)))
+        row_bytes = self.x.row_bytes + 8 * self.kernel.outputs
+        return min(self.device.most_block_rows, max(1, self.device.block_bytes // row_bytes))
 
     def _blocks(self, samples: Samples, inputs: Inputs, span: slice) -> Iterator[Block]:
         blocks = (samples.block(inputs, part) for part in slices_up_to(span, self._block_rows))
@@ -149,10 +152,10 @@ class Between(Pairs):
         for y in self._blocks(self.y, inputs, y_span):
             if self.x.sets == 1 and len(x.weights) < _FEW_POINTS < len(y.weights):
                 # Only the total is needed, so y can lie across the lanes, and the rows of x share the sum by weight.
-                at_y = kernel.sums_at(y.points, x.points, x.weights / x.weights.sum(), None, self.precision)
+                at_y = self.device.sums_at(kernel, y.points, x.points, x.weights / x.weights.sum(), None)
                 yield (at_y * y.weights).sum(axis=1, keepdims=True)
             else:
-                yield kernel.sums_at(x.points, y.points, y.weights, None, self.precision)
+                yield self.device.sums_at(kernel, x.points, y.points, y.weights, None)
 
 
 class Within(Pairs):
@@ -182,7 +185,8 @@ class Within(Pairs):
 
     def _sums(self, kernel: Kernel, inputs: Inputs, known: Known, x: Block, y_span: slice) -> Iterator[Array]:
         set_ends = (x.positions // self.x.rows + 1) * self.x.rows
-        reach = slice(max(y_span.start, int(x.positions[0]) + 1), min(y_span.stop, int(set_ends[-1])))
-        for y in self._blocks(self.x, inputs, reach) if reach.start < reach.stop else ():
+        beyond = slice(max(y_span.start, int(x.positions[-1]) + 1), min(y_span.stop, int(set_ends[-1])))
+        itself = [x] if y_span.start <= x.positions[0] else []
+        for y in chain(itself, self._blocks(self.x, inputs, beyond) if beyond.start < beyond.stop else ()):
             spans = Spans(y.positions.searchsorted(x.positions, "right"), y.positions.searchsorted(set_ends))
-            yield kernel.sums_at(x.points, y.points, y.weights, spans, self.precision)
+            yield self.device.sums_at(kernel, x.points, y.points, y.weights, spans)

@@ -13,6 +13,7 @@ from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import Known, Plan, Stage, State
 from distscore.errors import InputError, require_choice
 from distscore.gram.arguments import Side
+from distscore.gram.devices import Cpu, Device
 from distscore.gram.groups import Grouping
 from distscore.gram.hours import warn_if_long
 from distscore.gram.linear.counting import Counting
@@ -47,6 +48,10 @@ class Summing:
         require_choice("method", self.method, ("auto", "direct"))
         require_choice("precision", self.precision, ("float64", "float32"))
         object.__setattr__(self, "seed", seed_of(self.seed))
+
+    @property
+    def device(self) -> Device:
+        return Cpu(self.precision)
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -126,8 +131,8 @@ class Summation:
 
     @cached_property
     def _crossings(self) -> list[Between]:
-        targets, kernel, precision = self.targets, self.summing.kernel, self.summing.precision
-        return [Between(targets, one.samples.pooled, kernel, precision) for one in self.sources] if targets else []
+        targets, kernel, device = self.targets, self.summing.kernel, self.summing.device
+        return [Between(targets, one.samples.pooled, kernel, device) for one in self.sources] if targets else []
 
     @cached_property
     def _shortcut(self) -> Shortcut | None:

@@ -69,10 +69,10 @@ def from_sums(
 
 def summation_of(x: Samples, y: Samples, summing: Summing, fewest_rows: int, *, within_y: bool = True) -> Summation:
     """The summation from whose results `sums_of` takes the Gram sums."""
-    within = tuple(Within(one, one, summing.kernel, summing.precision) for one in ((x, y) if within_y else (x,)))
+    within = tuple(Within(one, one, summing.kernel, summing.device) for one in ((x, y) if within_y else (x,)))
     if x.sets > 1 and (x.sets > MOST_GROUPS or x.rows < _FEWEST_ROWS_TO_TABULATE):
         return replace(crossing_of(x, y, summing, fewest_rows), others=within)
-    direct = (Between(x, y, summing.kernel, summing.precision), *within)
+    direct = (Between(x, y, summing.kernel, summing.device), *within)
     return Summation(summing, (x, y), fewest_rows, (Sets(x), Sets(y)), direct)
 
 

@@ -8,34 +8,27 @@ import numpy as np
 
 from distscore.arrays import Array, Box, length, slices_up_to
 from distscore.engine.plan import Inputs, Known, State, added
+from distscore.gram.devices import FEWEST_TABLE_POINTS, Device
 from distscore.gram.groups import Grouped, Grouping
 from distscore.gram.median import settled
 from distscore.gram.pairs import Between, Pairs, Within
 from distscore.kernels.kernels import Kernel
-from distscore.kernels.pairwise import Precision, Spans
+from distscore.kernels.pairwise import Runs, Spans
 
-_CACHED_SUMS = 2**16
-_FEWEST_POINTS = 1024
 _FEWEST_ROWS_OF_A_GROUP, _FEWEST_UNITS = 384, 3
 
 
-def add_pairs(table: Array, kernel: Kernel, x: Grouped, y: Grouped, precision: Precision) -> None:
+def add_pairs(table: Array, kernel: Kernel, x: Grouped, y: Grouped, device: Device) -> None:
     """Add each pair's weighted value to table[bandwidth, group in x, group in y]. The rows are in order of group.
 
     If x is y, each row is paired with the later ones only.
     """
     if not (len(x.groups) and len(y.groups)):
         return
-    columns, _, ends = y.runs()
-    for part in slices_up_to(slice(0, len(x.groups)), max(_FEWEST_POINTS, _CACHED_SUMS // (len(table) * len(ends)))):
-        own, later = x.pick(part), np.arange(part.start, part.stop) + 1
-        spans = Spans(later, np.full(len(later), len(y.groups))) if x is y else None
-        sums = kernel.grouped_sums_at(own.points, y.points, y.weights, ends, spans, precision)
-        if (own.weights != 1).any():
-            sums *= own.weights
-        rows, starts, _ = own.runs()
-        sums = sums if len(rows) == len(own.groups) else np.add.reduceat(sums, starts, axis=2)
-        table[:, *_cells(rows, columns)] += sums.swapaxes(1, 2)
+    (rows, _, x_ends), (columns, _, y_ends) = x.runs(), y.runs()
+    spans = Spans(np.arange(len(x.groups)) + 1, np.full(len(x.groups), len(x.groups))) if x is y else None
+    sums = device.table(kernel, Runs(x.points, x.weights, x_ends), Runs(y.points, y.weights, y_ends), spans)
+    table[:, *_cells(rows, columns)] += sums
 
 
 def _cells(rows: Array, columns: Array) -> tuple[Array | slice, ...]:
@@ -57,7 +50,7 @@ class _Table(Pairs):
     @property
     def memory(self) -> int:
         rows, columns = (grouping.expected for grouping in self.groupings)
-        return super().memory + 24 * self.kernel.outputs * columns * (rows + _FEWEST_POINTS)
+        return super().memory + 24 * self.kernel.outputs * columns * (rows + FEWEST_TABLE_POINTS)
 
     @property
     def _pairs_per_unit(self) -> int:
@@ -76,9 +69,9 @@ class _Table(Pairs):
             own = x.block(inputs, x_part, known).in_order()
             for y_part in y_parts:
                 if is_within and y_part == x_part:
-                    add_pairs(table, kernel, own, own, self.precision)
+                    add_pairs(table, kernel, own, own, self.device)
                 elif not is_within or y_part.start > x_part.start:
-                    add_pairs(table, kernel, own, y.block(inputs, y_part, known).in_order(), self.precision)
+                    add_pairs(table, kernel, own, y.block(inputs, y_part, known).in_order(), self.device)
         return {"table": table}
 
     def merge(self, earlier: State, later: State) -> State:
@@ -93,12 +86,12 @@ class _TableWithin(_Table, Within):
     pass
 
 
-def table_stages(groupings: tuple[Grouping, ...], kernel: Kernel, precision: Precision) -> list[Pairs]:
+def table_stages(groupings: tuple[Grouping, ...], kernel: Kernel, device: Device) -> list[Pairs]:
     """A stage for each two sides, and for each side with itself."""
     pairs = combinations_with_replacement(groupings, 2)
     return [
         (_TableWithin if x is y else _TableBetween)(
-            x.samples.pooled, y.samples.pooled, kernel, precision, groupings=(x, y)
+            x.samples.pooled, y.samples.pooled, kernel, device, groupings=(x, y)
         )
         for x, y in sorted(pairs, key=lambda pair: pair[0] is pair[1])
     ]

@@ -32,14 +32,18 @@ def horner(x: Vector, coefficients: tuple[float, ...]) -> Vector:
     return value
 
 
-@_by_precision
-def exp2(real: np.finfo[Any]) -> Callable[[Vector], Vector]:
-    """2**x for x below the overflow threshold. Exactly 1 at zero, and exactly 0 on underflow."""
-    degree = 11 if real.bits == 64 else 5
+def exp2_coefficients(degree: int) -> tuple[float, ...]:
+    """Of the polynomial that is nearest to 2**x from -0.5 to 0.5 and exactly 1 at zero, highest power first."""
     slope = Chebyshev.interpolate(
         lambda x: np.log(2) * np.exp2(x / 2) * np.sinc(0.5j * np.log(2) * x / np.pi).real, degree - 1, (-0.5, 0.5)
     )
-    coefficients = (*map(float, slope.convert(kind=Polynomial).coef[::-1]), 1.0)
+    return (*map(float, slope.convert(kind=Polynomial).coef[::-1]), 1.0)
+
+
+@_by_precision
+def exp2(real: np.finfo[Any]) -> Callable[[Vector], Vector]:
+    """2**x for x below the overflow threshold. Exactly 1 at zero, and exactly 0 on underflow."""
+    coefficients = exp2_coefficients(11 if real.bits == 64 else 5)
     bias = float(real.maxexp - 1)
     # Adding this rounds to a whole number, and leaves its biased exponent in the lowest bits.
     rounder = 2.0**real.nmant + bias

@@ -23,7 +23,7 @@ _SMALLEST_SINGLE, _LARGEST_SINGLE = 1e-10, 1e10
 PRODUCTS_FROM = 3000 if get_host_cpu_name().startswith("znver") else 48
 
 # |s|² + |p|² - 2 s·p loses as many bits as the distance is smaller than the norms.
-_TRUSTED_SHARE = {"float64": 2.0**-12, "float32": 2.0**-7}
+TRUSTED_SHARE = {"float64": 2.0**-12, "float32": 2.0**-7}
 _PRODUCT_ROWS = 1024
 
 
@@ -32,6 +32,14 @@ class Spans(NamedTuple):
 
     first: Array
     last: Array
+
+
+class Runs(NamedTuple):
+    """Weighted rows in consecutive runs, each of which stops at one of the `ends`."""
+
+    points: Array
+    weights: Array
+    ends: Array
 
 
 class _Panel(NamedTuple):
@@ -61,7 +69,7 @@ def grouped_sums_at(
         return np.zeros((len(formula.rates), len(ends), len(points)))
     if spans is None:
         spans = Spans(np.zeros(len(points), np.int64), np.full(len(points), len(sources)))
-    if precision == "float32" and _fits_single(formula, points, sources, weights):
+    if precision == "float32" and fits_single(formula, points, sources, weights):
         sums = _sums_at(formula, points, sources, weights, ends, spans, np.dtype("float32"))
         if np.isfinite(sums).all():
             return sums
@@ -113,7 +121,7 @@ def _sums_at(
     return sums
 
 
-def _fits_single(formula: Formula, points: Array, sources: Array, weights: Array) -> bool:
+def fits_single(formula: Formula, points: Array, sources: Array, weights: Array) -> bool:
     sizes = [max(-float(data.min()), float(data.max())) for data in (points, sources, weights)]
     scales = [*filter(None, sizes), *formula.rates**-0.5]
     return min(scales) >= _SMALLEST_SINGLE and max(scales) <= _LARGEST_SINGLE
@@ -156,15 +164,20 @@ def _product_panels(
             measurer: tiles.Measurer = tiles.Products(products)
             if by_distance:
                 norms = source_norms[rows], point_norms[columns.start :]
-                trusted = _TRUSTED_SHARE[real.name]
+                trusted = TRUSTED_SHARE[real.name]
                 measurer = tiles.DistancesFromProducts(products, *norms, trusted, sources[rows], points[columns])
             yield _Panel(measurer, rows, columns)
 
 
-def _centred(points: Array, sources: Array, real: np.dtype[Any]) -> tuple[Array, Array]:
-    """Both sets about a centre that outliers cannot move, so that an offset costs no digits."""
+def centre_of(points: Array) -> Array:
+    """A centre that outliers cannot move."""
     spread_out = points[:: len(points) // 16 + 1]
-    centre = np.sort(spread_out, axis=0)[len(spread_out) // 2].astype(np.result_type(points, sources, real))
+    return np.asarray(np.sort(spread_out, axis=0)[len(spread_out) // 2])
+
+
+def _centred(points: Array, sources: Array, real: np.dtype[Any]) -> tuple[Array, Array]:
+    """Both sets about one centre, so that an offset costs no digits."""
+    centre = centre_of(points).astype(np.result_type(points, sources, real))
     near_points, near_sources = (
         np.subtract(data, centre, out=np.empty(data.shape, real)) for data in (points, sources)
     )

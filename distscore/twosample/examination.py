@@ -71,7 +71,7 @@ def _binned(summation: Summation, binning: Binning, testing: Testing) -> Summati
         summing = replace(summing, kernel=kernel.with_bandwidth(Ladder.AROUND_MEDIAN))
     require_modest_table(summing.kernel, sum(side.expected for side in bins), "bins")
     census = tuple(Census(*pair) for pair in zip(bins, summation.surveys, strict=True))
-    direct = tuple(table_stages(bins, summing.kernel, summing.precision))
+    direct = tuple(table_stages(bins, summing.kernel, summing.device))
     return replace(summation, summing=summing, sources=bins, tabulating=direct, others=census)
 
 

@@ -20,7 +20,7 @@ DIMS = ("group", "other_group")
 def compare_groups(split: Split, summing: Summing) -> Computation:
     samples, sources = split.side.samples, (split.grouping,)
     require_modest_table(summing.kernel, len(split.names), "groups")
-    direct = tuple(table_stages(sources, summing.kernel, summing.precision))
+    direct = tuple(table_stages(sources, summing.kernel, summing.device))
     census = Census(split.grouping, Survey(samples, summing.kernel))
     summation = Summation(summing, (samples,), sources=sources, tabulating=direct, others=(census,))
     about = {"long_name": "weighted sum of the kernel over all pairs", **summing.attrs}

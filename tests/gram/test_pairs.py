@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import distscore as ds
-from distscore.gram import pairs, samples
+from distscore.gram import samples
+from distscore.gram.devices import Cpu
 from distscore.gram.pairs import Between, Within
 from distscore.gram.samples import Samples
 from tests import oracles
@@ -18,13 +19,13 @@ def described(sets, rows, features=32):
 @given(sets=st.integers(1, 4), rows=st.integers(1, 3000))
 def test_units_cover_each_pair_once(sets, rows):
     x, y = described(sets, rows), described(1, 2500)
-    between = Between(x, y, ds.Energy(), "float64")
+    between = Between(x, y, ds.Energy(), Cpu())
     covered = np.zeros((x.size, y.size), np.int8)
     for unit in range(between.units):
         covered[between.spans(unit)] += 1
     assert (covered == 1).all()
 
-    within = Within(x, x, ds.Energy(), "float64")
+    within = Within(x, x, ds.Energy(), Cpu())
     covered = np.zeros((x.size, x.size), np.int8)
     for unit in range(within.units):
         covered[within.spans(unit)] += 1
@@ -34,7 +35,7 @@ def test_units_cover_each_pair_once(sets, rows):
 
 @pytest.mark.parametrize(("rows", "fewest", "most"), [(100, 1, 1), (90_000, 50, 200), (10**7, 1000, 6000)])
 def test_the_number_of_units_suits_the_work(rows, fewest, most):
-    assert fewest <= Between(described(1, rows), described(1, rows), ds.Energy(), "float64").units <= most
+    assert fewest <= Between(described(1, rows), described(1, rows), ds.Energy(), Cpu()).units <= most
 
 
 def test_the_graph_stays_small_at_ten_million_rows():
@@ -48,7 +49,7 @@ def test_small_blocks_and_gaps_change_nothing(seed, forecasters, size, block_row
     reports, outcomes = rng.normal(size=(forecasters, size, 2)), rng.normal(size=(30, 2))
     reports[:, 1:][rng.uniform(size=(forecasters, size - 1)) < 0.5] = np.nan
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pairs, "_MOST_BLOCK_ROWS", block_rows)
+        patch.setattr(Cpu, "most_block_rows", block_rows)
         patch.setattr(samples, "BLOCK_BYTES", 32 * block_rows)
         scores = ds.sample_score(reports, outcomes, kernel=ds.Energy(), forecaster_dim=0, nan_policy="omit")
     expected = [oracles.sample_score(ds.Energy(), one[~np.isnan(one[:, 0])], outcomes) for one in reports]

@@ -8,6 +8,7 @@ import numpy as np
 
 from distscore.arrays import Array, Box
 from distscore.engine.plan import Inputs, Known, Stage, State, concatenated
+from distscore.gram.devices import Cpu
 from distscore.gram.groups import Grouping
 from distscore.gram.linear.shortcut import Question, Shortcut
 from distscore.gram.pairs import Between
@@ -26,7 +27,7 @@ class Counting(Shortcut):
         self._question, self._kernel = question, kernel
         self._tallies = tuple(_Tally(source, kernel) for source in question.sources)
         crossings = [
-            _Crossing(question.targets, tally.source.samples.pooled, kernel, "float64", tally=tally)
+            _Crossing(question.targets, tally.source.samples.pooled, kernel, Cpu(), tally=tally)
             for tally in self._tallies
             if question.targets
         ]

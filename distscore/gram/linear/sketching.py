@@ -8,6 +8,7 @@ import numpy as np
 
 from distscore.arrays import Array, Box, even_slice, slices_up_to
 from distscore.engine.plan import Inputs, Known, Stage, State, concatenated
+from distscore.gram.devices import Cpu
 from distscore.gram.groups import Grouped, Grouping, joined
 from distscore.gram.linear.choice import CHOICE, MOST_SKETCH_BYTES, Choice, sketched_panels
 from distscore.gram.linear.fourier import MOST_MODES, Fourier
@@ -31,7 +32,7 @@ class Sketching(Shortcut):
         sketches = tuple(_Sketch(choice, source) for source in question.sources)
         self._combine = _Combine(choice, sketches)
         crossings = [
-            _Crossing(question.targets, sketch.source.samples.pooled, question.kernel, "float64", sketch=sketch)
+            _Crossing(question.targets, sketch.source.samples.pooled, question.kernel, Cpu(), sketch=sketch)
             for sketch in sketches
             if question.targets
         ]
@@ -157,8 +158,8 @@ class _Combine(Stage):
         strays = joined(map(_strays_in, states, firsts)).in_order()
         share = even_slice(len(strays.groups), self.units, unit)
         own, half = strays.pick(share), np.zeros((kernel.outputs, firsts[-1], firsts[-1]))
-        add_pairs(half, kernel, own, own, "float64")
-        add_pairs(half, kernel, own, strays.pick(slice(share.stop, None)), "float64")
+        add_pairs(half, kernel, own, own, Cpu())
+        add_pairs(half, kernel, own, strays.pick(slice(share.stop, None)), Cpu())
         with np.errstate(over="ignore", invalid="ignore"):
             if unit == 0:
                 self._add_sketched(half, states, strays, known)

@@ -8,6 +8,7 @@ import numpy as np
 
 from distscore.arrays import Array, Box, parts_of
 from distscore.engine.plan import Inputs, Known, Stage, State
+from distscore.gram.devices import Cpu
 from distscore.gram.draws import Draw
 from distscore.gram.groups import Grouped, joined
 from distscore.gram.linear.line import Line, Run
@@ -31,7 +32,7 @@ class Sorting(Shortcut):
     def __init__(self, question: Question) -> None:
         self._ranges, targets = _Ranges(question), question.targets
         sources = [source.samples.pooled for source in question.sources]
-        crossings = [_Crossing(targets, source, question.kernel, "float64") for source in sources] if targets else []
+        crossings = [_Crossing(targets, source, question.kernel, Cpu()) for source in sources] if targets else []
         self.preparation = self._ranges.draws if question.wants_table else ()
         self.work = (self._ranges, *crossings) if question.wants_table else tuple(crossings)
         self.crossings = tuple(stage.name for stage in crossings)

@@ -1,0 +1,63 @@
+"""The hardware on which pairs are summed directly: what it costs, how much it takes at once, and how to call it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from distscore.arrays import Array, slices_up_to
+from distscore.gram.samples import BLOCK_BYTES
+from distscore.kernels.kernels import Kernel
+from distscore.kernels.pairwise import Precision, Runs, Spans
+
+FEWEST_TABLE_POINTS = 1024
+_CACHED_SUMS = 2**16
+
+
+@dataclass(frozen=True)
+class Device(ABC):
+    """Its sizes and costs are constants, since they number a job's units."""
+
+    precision: Precision = "float64"
+
+    most_block_rows: ClassVar[int]
+    block_bytes: ClassVar[int]
+    fewest_panel_rows: ClassVar[int]  # below this, laying out the rows costs a noticeable share of the pairs' time
+    block_copies: ClassVar[int]  # that a unit holds in main memory at its peak
+
+    @abstractmethod
+    def seconds_per_pair(self, kernel: Kernel, features: int) -> float: ...
+
+    @abstractmethod
+    def sums_at(self, kernel: Kernel, points: Array, sources: Array, weights: Array, spans: Spans | None) -> Array:
+        """As `Kernel.sums_at`."""
+
+    @abstractmethod
+    def table(self, kernel: Kernel, x: Runs, y: Runs, spans: Spans | None) -> Array:
+        """The weighted sums between each two runs, as (bandwidth, run of x, run of y). `spans` are of y, for x."""
+
+
+class Cpu(Device):
+    most_block_rows, block_bytes, fewest_panel_rows, block_copies = 2**16, BLOCK_BYTES, 1024, 6
+
+    def seconds_per_pair(self, kernel: Kernel, features: int) -> float:
+        return kernel.seconds_per_pair(features)
+
+    def sums_at(self, kernel: Kernel, points: Array, sources: Array, weights: Array, spans: Spans | None) -> Array:
+        return kernel.sums_at(points, sources, weights, spans, self.precision)
+
+    def table(self, kernel: Kernel, x: Runs, y: Runs, spans: Spans | None) -> Array:
+        table = np.zeros((kernel.outputs, len(x.ends), len(y.ends)))
+        points_at_once = max(FEWEST_TABLE_POINTS, _CACHED_SUMS // (kernel.outputs * len(y.ends)))
+        for part in slices_up_to(slice(0, len(x.points)), points_at_once):
+            own_spans = spans and Spans(spans.first[part], spans.last[part])
+            sums = kernel.grouped_sums_at(x.points[part], y.points, y.weights, y.ends, own_spans, self.precision)
+            if (x.weights[part] != 1).any():
+                sums *= x.weights[part]
+            first_run, last_run = x.ends.searchsorted([part.start, part.stop - 1], "right")
+            starts = np.concatenate([[0], x.ends[first_run:last_run] - part.start])
+            if len(starts) < sums.shape[2]:
+                sums = np.add.reduceat(sums, starts, axis=2)
+            table[:, first_run : last_run + 1] += sums.swapaxes(1, 2)
+        return table
