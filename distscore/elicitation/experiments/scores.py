@@ -19,6 +19,9 @@ PAPER_BINS = {1: 45, 2: 6, 3: 4}
 
 _USUAL_EXTENT = 2.8  # of a mixture's samples along one axis
 _MOST_NODES = 2**23
+# Whole batches are drawn, so their size decides the draws and may not follow the processor. It fills any vector.
+_PAIRS_IN_A_BATCH = 32
+_LANES = lanes(np.dtype(np.float64))
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,7 @@ def _binned(report: Array, sizes: Array, outcomes: Array, count: int) -> Array:
 
 def _sampled_means(report: Array, sizes: Array, bandwidths: Array, pairs_per_sample: int, seed: np.uint64) -> Array:
     """The mean kernel value of pairs drawn with replacement from each prefix's size², as (bandwidth, size)."""
-    sums = np.zeros((len(bandwidths), len(sizes), lanes(report.dtype)))
+    sums = np.zeros((len(bandwidths), len(sizes), _PAIRS_IN_A_BATCH))
     _add_sampled_pairs(report, sizes, 0.5 / bandwidths**2, pairs_per_sample, seed, sums)
     return np.asarray(sums.sum(axis=-1) / (pairs_per_sample * sizes))
 
@@ -116,16 +119,17 @@ def _random_pair(state: np.uint64, size: np.uint64) -> tuple[np.uint64, np.uint6
 def _add_sampled_pairs(
     points: Array, sizes: Array, rates: Array, pairs_per_sample: int, state: np.uint64, sums: Array
 ) -> None:
-    width = sums.shape[2]
-    squared, first, second = np.empty(width), np.empty(width, np.uint64), np.empty(width, np.uint64)
+    batch = sums.shape[2]
+    squared, first, second = np.empty(batch), np.empty(batch, np.uint64), np.empty(batch, np.uint64)
     for prefix, size in enumerate(sizes):
-        for left in range(pairs_per_sample * size, 0, -width):
-            for lane in range(width):
+        for left in range(pairs_per_sample * size, 0, -batch):
+            for pair in range(batch):
                 state += np.uint64(0x9E3779B97F4A7C15)
-                first[lane], second[lane] = _random_pair(state, np.uint64(size))
-                squared[lane] = 0 if lane < left else np.inf
+                first[pair], second[pair] = _random_pair(state, np.uint64(size))
+                squared[pair] = 0 if pair < left else np.inf
             for feature in range(len(points)):
-                for lane in range(width):
-                    squared[lane] += (points[feature, first[lane]] - points[feature, second[lane]]) ** 2
+                for pair in range(batch):
+                    squared[pair] += (points[feature, first[pair]] - points[feature, second[pair]]) ** 2
             for row, rate in enumerate(rates):
-                add_to(sums, (row, prefix, 0), value(GaussianFormula(rates), load(squared, (0,)), rate))
+                for start in range(0, batch, _LANES):
+                    add_to(sums, (row, prefix, start), value(GaussianFormula(rates), load(squared, (start,)), rate))
