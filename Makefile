@@ -5,7 +5,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --editable ".[cluster,s3]"
 .PHONY: demo test lint benchmark
 
 demo: .venv/installed
-	$(BIN)/distscore demo
+	$(BIN)/distscore demo --overwrite
 
 test: .venv/group-test
 	$(BIN)/python -m compileall -q distscore

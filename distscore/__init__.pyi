@@ -35,3 +35,4 @@ from .verification.api import kernel_score as kernel_score
 from .verification.api import variogram_score as variogram_score
 
 __version__: str
+__source_digest__: str

@@ -1,4 +1,4 @@
-# From the project's root: docker build -f deploy/containers/Dockerfile -t distscore:0.1.0 .
+# From the project's root: docker build -f deploy/containers/Dockerfile -t distscore:0.2.0 .
 FROM python:3.13-slim
 
 WORKDIR /source

@@ -3,7 +3,7 @@
 #   DISTSCORE_USER=$(id -u) docker compose up --detach --scale worker=4
 # No port is published.
 x-common: &common
-  image: distscore:0.1.0
+  image: distscore:0.2.0
   user: ${DISTSCORE_USER:?Set it to the id of the user, not root, who owns ./certificates}
   init: true
   read_only: true

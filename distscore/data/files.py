@@ -47,7 +47,7 @@ def edition(inputs: Sequence[Stamps]) -> str:
     """A digest of the stamps. It is a new one each time, unless they would all show that a file was written again."""
     if not all(stamp.version for stamps in inputs for stamp in stamps.values()):
         return uuid.uuid4().hex
-    listing = [_PIECE_BYTES, _PIECE_FILES, *(sorted(stamps.items()) for stamps in inputs)]
+    listing = [sorted(stamps.items()) for stamps in inputs]
     return xxhash.xxh3_128_hexdigest(repr(listing).encode())
 
 

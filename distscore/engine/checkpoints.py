@@ -24,7 +24,7 @@ _NAME = re.compile(r"(?P<prefix>.*)\.(?P<first>\d+)\.[0-9a-f]{32}")
 
 
 class Checkpoints:
-    """The units of one job on one input. The fingerprint covers both, so no other job can reuse them."""
+    """A cache of the units of one job. The fingerprint covers the job, its input and the code, so no other reads it."""
 
     def __init__(self, work: Folder, fingerprint: str) -> None:
         self._work, self._fingerprint = work, fingerprint

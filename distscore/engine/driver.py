@@ -23,7 +23,7 @@ from distscore.engine.attempts import Workers
 from distscore.engine.checkpoints import Checkpoints
 from distscore.engine.lease import Lease
 from distscore.engine.memory import Projection
-from distscore.engine.output import Output
+from distscore.engine.output import SOURCE_DIGEST, Output
 from distscore.engine.patience import described, may_pass
 from distscore.engine.plan import Plan, State, require_few_units
 from distscore.engine.progress import Progress
@@ -72,9 +72,12 @@ class Work:
         object.__setattr__(self, "plan", replace(self.plan, inputs=inputs))
 
     def fingerprint(self, identities: Mapping[str, str]) -> str:
-        stages = [(stage.name, stage.units, stage.revision) for stage in self.plan.stages]
-        everything = [results.FORMAT, self.settings, identities, stages]
-        return hashlib.sha256(json.dumps(everything, sort_keys=True).encode()).hexdigest()[:32]
+        return _cache_key(self.settings, identities, [(stage.name, stage.units) for stage in self.plan.stages])
+
+
+def _cache_key(*parts: Any) -> str:
+    """Names saved work. It covers the code, so no version reads what another has saved."""
+    return hashlib.sha256(json.dumps([distscore.__source_digest__, *parts], sort_keys=True).encode()).hexdigest()[:32]
 
 
 def _self_reading(source: Any) -> Source:
@@ -99,7 +102,7 @@ def drive(work: Work, output: Output, lease: Lease, venue: Venue, progress: Prog
 
 
 def _finish(work: Work, output: Output, runner: "_Runner") -> None:
-    edition = work.sources.edition()
+    edition = _cache_key(work.sources.edition())
     identities = work.sources.identities(partial(runner.digests, Checkpoints(output.work, edition)))
     runner.require_unchanged()
     fingerprint = work.fingerprint(identities)
@@ -117,6 +120,7 @@ def _finish(work: Work, output: Output, runner: "_Runner") -> None:
         "fingerprint": fingerprint,
         "units": runner.tally.saved,
         "distscore_version": distscore.__version__,
+        SOURCE_DIGEST: distscore.__source_digest__,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
     }
     runner.lease.note(step="write the result", fingerprint=fingerprint)

@@ -28,6 +28,7 @@ class Requirements:
     landmarks: tuple[_Landmark, ...]
     patience: float
     version: str = distscore.__version__
+    source_digest: str = distscore.__source_digest__
     run: str = field(default_factory=lambda: uuid.uuid4().hex)  # a later run must look again
 
     @classmethod
@@ -41,6 +42,8 @@ class Requirements:
         """What is wrong with the worker that calls this, as the end of a sentence about it."""
         if fault := version_fault(distscore.__version__, self.version):
             return fault
+        if distscore.__source_digest__ != self.source_digest:
+            return f"has another build of distscore {self.version} than the driver. Install the same on both."
         for role, location, digest in self.landmarks:
             try:
                 found = Patience(self.patience)(partial(_digest, location))

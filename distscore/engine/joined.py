@@ -22,10 +22,6 @@ class _Prefixed(Stage):
     prefix: str
 
     @property
-    def revision(self) -> int:  # type: ignore[override]
-        return self.stage.revision
-
-    @property
     def name(self) -> str:
         return self.prefix + self.stage.name
 

@@ -2,7 +2,7 @@
 
 OUT                            the result, which opens only once it is whole
 OUT.partial/distscore-leases/  marks the folder as ours, and says who is writing it
-OUT.partial/FINGERPRINT/       the checkpoints of one job on one input
+OUT.partial/FINGERPRINT/       the checkpoints of one job, on one input, by one version of the code
 OUT.partial/EDITION/           the digests of a large input, as its files were stamped
 """
 
@@ -13,15 +13,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import distscore
 from distscore.engine.folder import LocalFolder, folder_at
 from distscore.engine.lease import CancelledError, Lease, SupersededError
 from distscore.engine.patience import Patience, described
 from distscore.engine.status import LEASES, Status, cancel_name, latest
-from distscore.errors import DistscoreError, InputError, RunError
+from distscore.errors import DistscoreError, InputError, RunError, printable
 from distscore.places import is_remote
 
 UNFINISHED_SUFFIX = ".partial"
 ROOT = "zarr.json"  # of a result, without which nothing opens it
+SOURCE_DIGEST = "distscore_source_digest"  # the attribute that identifies the code which wrote a result
 
 _UPLOADING = "uploading.json"  # lists the files at a remote OUT that are ours although it has no root
 
@@ -82,13 +84,15 @@ class Output:
         )
 
     def require_replaceable(self) -> dict[str, Any] | None:
-        """The attributes of the result that is here, if any. Raises if anything here is not ours."""
+        """The attributes of the result that is here, if any. Raises if this run can neither use nor replace it."""
         with self._reaching():
             is_occupied, existing = self.result.is_occupied(), self.attributes()
             if is_occupied and existing is None and not self._is_half_uploaded():
                 raise InputError(f"{self.location} exists and is not a distscore result. Choose another output.")
             if not self.work.files(LEASES) and self._holds_foreign_work():
                 raise InputError(f"{self.work.location} exists and is not distscore's. Choose another output.")
+        if existing is not None and not self.overwrite and existing.get(SOURCE_DIGEST) != distscore.__source_digest__:
+            raise self._outdated(printable(str(existing.get("distscore_version"))))
         return existing
 
     def claim(self, submission: str | None = None, keepers: Sequence[int] = ()) -> Lease:
@@ -138,6 +142,14 @@ class Output:
 
     def discard_work(self, fingerprint: str = "") -> None:
         self.work.remove_all([name for name in self.work.files(fingerprint) if not name.startswith(LEASES)])
+
+    def _outdated(self, version: str) -> InputError:
+        writer = f"another build of {version}" if version == distscore.__version__ else version
+        return InputError(
+            f"{self.location} holds a result from another version of distscore ({writer}), and this one "
+            f"({distscore.__version__}) may give other values. It still opens. Choose another output, or compute it "
+            "again with --overwrite (overwrite=True in Python)."
+        )
 
     def _upload(self, draft: LocalFolder) -> None:
         """An object store cannot rename, so the root goes first from the old result and comes last to the new."""

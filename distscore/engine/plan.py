@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import ClassVar, Generic, TypeAlias, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -25,9 +25,6 @@ class Stage(ABC):
 
     Its units follow from the job and the shape of the input, never from the machine. A unit may run twice.
     """
-
-    # Raise this when a unit's number or state comes to mean something else, so that old checkpoints are not reused.
-    revision: ClassVar[int] = 1
 
     @property
     @abstractmethod

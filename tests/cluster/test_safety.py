@@ -103,6 +103,16 @@ def test_a_worker_with_another_version_is_named(job, client, monkeypatch, joins_
     assert ds.status(job["output"]).units_done == 0
 
 
+def test_a_worker_with_other_code_of_the_same_version_is_named(job, client):
+    worker = min(client.nthreads())
+    client.run(exec, "import distscore; distscore.__source_digest__ = 'of an earlier commit'", workers=[worker])
+    try:
+        with pytest.raises(ds.RunError, match=rf"worker {worker} has another build"):
+            ds.run(job, scheduler=client)
+    finally:
+        client.run(exec, f"import distscore; distscore.__source_digest__ = {ds.__source_digest__!r}")
+
+
 def test_a_worker_that_cannot_see_the_input_or_the_output_is_named(job, client, tmp_path):
     """fsspec's memory file system is the driver's alone."""
     with fsspec.open(unseen := f"memory://{tmp_path.name}/x.npy", "wb") as file:

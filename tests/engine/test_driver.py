@@ -61,6 +61,19 @@ def test_a_changed_input_reuses_nothing(job, expected, watch):
     assert set(before) <= set(watch.take())
 
 
+def test_another_version_reuses_nothing(job, expected, watch, monkeypatch):
+    read, digest = [], Piece.digest
+    monkeypatch.setattr(Piece, "digest", lambda piece: read.append(piece) or digest(piece))
+    monkeypatch.setattr(driver, "_SECONDS_OF_DIGESTS_AT_RISK", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(ds, "__source_digest__", "of an earlier commit")
+        before, pieces = watch.interrupt(job, after=8), len(read)
+    assert_same_bits(ds.run(job), expected)
+    assert set(before) <= set(watch.take())
+    assert len(read) == 2 * pieces
+    assert not Path(job["output"] + ".partial").exists()
+
+
 def test_a_copied_input_resumes(job, watch, tmp_path):
     before = watch.interrupt(job, after=8)
     shutil.copytree(job["y"]["path"], tmp_path / "copy.zarr", copy_function=shutil.copy)

@@ -1,4 +1,4 @@
-"""What a released version stored must open, whole, in every later one."""
+"""The results that a released version stored must open, whole, in every later one."""
 
 import tarfile
 from pathlib import Path
@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import distscore as ds
-from tests.contract import Watch, assert_same_bits
+from tests.contract import assert_same_bits
 
 JOBS = ["mmd", "groups", "sample-score", "score", "debias", "risk", "convergence", "incentives"]
 
@@ -21,13 +21,15 @@ def frozen(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_a_stored_result_opens_and_a_stored_run_resumes(frozen, name, monkeypatch):
+def test_a_stored_result_opens_and_its_job_gives_the_same_values(frozen, name):
     stored = ds.open_results(frozen / f"{name}.zarr")
     assert_same_bits(xr.open_zarr(frozen / f"{name}.zarr").load(), stored)
+    fresh = ds.run(frozen / f"{name}.toml", output=frozen / f"{name}.fresh")
+    xr.testing.assert_allclose(fresh[list(stored)], stored, rtol=1e-6, atol=1e-9)
 
-    watch = Watch(monkeypatch)
-    ds.run(frozen / f"{name}.toml", output=frozen / f"{name}.fresh")
-    every = watch.take()
-    resumed = ds.run(frozen / f"{name}.toml", output=frozen / f"{name}.resumed")
-    assert len(watch.take()) == len(every) - max(1, len(every) // 2)
-    xr.testing.assert_allclose(resumed[list(stored)], stored, rtol=1e-6, atol=1e-9)
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_stored_result_is_not_passed_off_as_current(frozen, name):
+    with pytest.raises(ds.InputError, match=r"another version of distscore \(0\.1\.0\).*--overwrite"):
+        ds.run(frozen / f"{name}.toml", output=frozen / f"{name}.zarr")
+    assert ds.open_results(frozen / f"{name}.zarr").attrs["distscore_version"] == "0.1.0"

@@ -24,7 +24,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: driver
-          image: distscore:0.1.0
+          image: distscore:0.2.0
           args: [run, /config/job.toml, --cluster, /config/cluster.toml]
           envFrom:
             - secretRef: {name: distscore-s3, optional: true}  # AWS_ACCESS_KEY_ID and the like

@@ -28,7 +28,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: scheduler
-          image: distscore:0.1.0
+          image: distscore:0.2.0
           args: [cluster, scheduler, /config/cluster.toml]
           ports:
             - {name: tls, containerPort: 8786}
