@@ -3,7 +3,7 @@
 import os
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -31,7 +31,7 @@ class Folder(ABC):
 
     @abstractmethod
     def files(self, within: str = "") -> list[str]:
-        """Every file, at any depth, in order."""
+        """Every file, at any depth, in order. A link counts as a file, wherever it leads."""
 
     @abstractmethod
     def is_occupied(self) -> bool: ...
@@ -55,6 +55,13 @@ class Folder(ABC):
     def prune(self) -> None:
         """Remove the folders that hold no file, this one included."""
 
+    @abstractmethod
+    def remove_if_empty(self, folders: Iterable[str]) -> None: ...
+
+    def move_in(self, name: str, file: Path) -> None:
+        """`write`, from a local file that is no longer needed."""
+        self.write(name, file.read_bytes())
+
     def each(self, action: Callable[[str], Outcome], names: Sequence[str]) -> Iterator[Outcome]:
         """`map`, with several requests at once where that is faster."""
         return map(action, names)
@@ -72,7 +79,9 @@ class LocalFolder(Folder):
 
     def files(self, within: str = "") -> list[str]:
         tree = self.patience(lambda: list(os.walk(self.path / within, onerror=_raise_unless_absent)))
-        return sorted(f"{folder}/{name}".removeprefix(f"{self.path}/") for folder, _, names in tree for name in names)
+        files = [f"{folder}/{name}" for folder, _, names in tree for name in names]
+        links = filter(os.path.islink, (f"{folder}/{name}" for folder, names, _ in tree for name in names))
+        return sorted(path.removeprefix(f"{self.path}/") for path in (*files, *links))
 
     def is_occupied(self) -> bool:
         return any(self.path.iterdir()) if self.path.is_dir() else self.path.exists()
@@ -101,6 +110,17 @@ class LocalFolder(Folder):
         for folder, _, _ in os.walk(self.path, topdown=False):
             with suppress(OSError):
                 os.rmdir(folder)
+
+    def remove_if_empty(self, folders: Iterable[str]) -> None:
+        for folder in sorted(folders, reverse=True):  # the innermost first
+            with suppress(OSError):
+                (self.path / folder).rmdir()
+
+    def move_in(self, name: str, file: Path) -> None:
+        try:
+            file.replace(self._made_room_for(name))
+        except OSError:  # it lies on another disk
+            super().move_in(name, file)
 
     def _made_room_for(self, name: str) -> Path:
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -151,6 +171,9 @@ class RemoteFolder(Folder):
 
     def prune(self) -> None:
         """In an object store, a folder is there only while it holds a file."""
+
+    def remove_if_empty(self, folders: Iterable[str]) -> None:
+        """As for `prune`, there is nothing to do."""
 
     def each(self, action: Callable[[str], Outcome], names: Sequence[str]) -> Iterator[Outcome]:
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:

@@ -4,13 +4,17 @@ OUT                            the result, which opens only once it is whole
 OUT.partial/distscore-leases/  marks the folder as ours, and says who is writing it
 OUT.partial/FINGERPRINT/       the checkpoints of one job, on one input, by one version of the code
 OUT.partial/EDITION/           the digests of a large input, as its files were stamped
+
+Users keep files of their own in these folders, so only files that are known to be ours are ever removed.
 """
 
 import json
+import os
+import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import distscore
@@ -18,14 +22,19 @@ from distscore.engine.folder import LocalFolder, folder_at
 from distscore.engine.lease import CancelledError, Lease, SupersededError
 from distscore.engine.patience import Patience, described
 from distscore.engine.status import LEASES, Status, cancel_name, latest
-from distscore.errors import DistscoreError, InputError, RunError, printable
+from distscore.errors import DistscoreError, InputError, RunError, listed, printable
 from distscore.places import is_remote
 
 UNFINISHED_SUFFIX = ".partial"
 ROOT = "zarr.json"  # of a result, without which nothing opens it
 SOURCE_DIGEST = "distscore_source_digest"  # the attribute that identifies the code which wrote a result
+CHECKSUMS = "checksums"  # an attribute: JSON that maps each chunk's file to its XXH3 digest
 
-_UPLOADING = "uploading.json"  # lists the files at a remote OUT that are ours although it has no root
+_REPLACING = "replacing.json"  # lists the files at OUT that are ours while it has no root
+# Checkpoints, what a crash leaves of a half-written file or result, and the list above.
+_WORK_FILE = re.compile(
+    rf"[0-9a-f]{{32}}/[^/]+\.[0-9a-f]{{32}}|([0-9a-f]{{32}}/)?draft-[0-9a-f]{{32}}|draft-\w+/result/.+|{_REPLACING}"
+)
 
 
 class Output:
@@ -87,12 +96,17 @@ class Output:
         """The attributes of the result that is here, if any. Raises if this run can neither use nor replace it."""
         with self._reaching():
             is_occupied, existing = self.result.is_occupied(), self.attributes()
-            if is_occupied and existing is None and not self._is_half_uploaded():
+            if is_occupied and existing is None and not self._is_half_replaced():
                 raise InputError(f"{self.location} exists and is not a distscore result. Choose another output.")
             if not self.work.files(LEASES) and self._holds_foreign_work():
                 raise InputError(f"{self.work.location} exists and is not distscore's. Choose another output.")
         if existing is not None and not self.overwrite and existing.get(SOURCE_DIGEST) != distscore.__source_digest__:
             raise self._outdated(printable(str(existing.get("distscore_version"))))
+        if existing is not None and CHECKSUMS not in existing:
+            raise InputError(
+                f"{self.location} was saved by another program, so distscore will not replace it. "
+                "Choose another output, or remove it."
+            )
         return existing
 
     def claim(self, submission: str | None = None, keepers: Sequence[int] = ()) -> Lease:
@@ -130,18 +144,15 @@ class Output:
             draft = Path(scratch, "result")
             write(draft)
             lease.renew()
-            has_result = self.require_replaceable() is not None
-            if is_remote(self.location):
-                self._upload(LocalFolder(str(draft)))
+            self.require_replaceable()
+            if is_remote(self.location) or os.path.exists(self.location):
+                self._replace_with(LocalFolder(str(draft)))
             else:
-                target = Path(self.location).resolve()
-                if has_result:
-                    target.rename(draft.with_name("replaced"))
-                draft.rename(target)
+                draft.rename(Path(self.location).resolve())
         self.discard_work()
 
     def discard_work(self, fingerprint: str = "") -> None:
-        self.work.remove_all([name for name in self.work.files(fingerprint) if not name.startswith(LEASES)])
+        self.work.remove_all(list(filter(_WORK_FILE.fullmatch, self.work.files(fingerprint))))
 
     def _outdated(self, version: str) -> InputError:
         writer = f"another build of {version}" if version == distscore.__version__ else version
@@ -151,18 +162,29 @@ class Output:
             "again with --overwrite (overwrite=True in Python)."
         )
 
-    def _upload(self, draft: LocalFolder) -> None:
-        """An object store cannot rename, so the root goes first from the old result and comes last to the new."""
-        old, new = self.result.files(), [name for name in draft.files() if name != ROOT]
-        self.work.write(_UPLOADING, json.dumps([*old, *new]).encode())
+    def _replace_with(self, draft: LocalFolder) -> None:
+        """File by file, so that others' files stay put. The root leaves the old result first and joins the new last."""
+        present, new = set(self.result.files()), draft.files()
+        old = sorted(present & (_files_of_result(self.result.read(ROOT)) | self._files_being_replaced()))
+        if obstacles := _in_the_way(present.difference(old), new):
+            raise InputError(
+                f"{self.location} holds {printable(listed(obstacles, 3))}, which distscore did not write, where the "
+                "new result must go. Move that away and run the job again; finished units are kept."
+            )
+        self.work.write(_REPLACING, json.dumps(sorted({*old, *new})).encode())
         self.result.remove(ROOT)
         self.result.remove_all(old)
-        for names in (new, [ROOT]):
-            list(self.result.each(lambda name: self.result.write(name, (draft.path / name).read_bytes()), names))
+        self.result.remove_if_empty(_folders_of(old))
+        for names in ([name for name in new if name != ROOT], [ROOT]):
+            list(self.result.each(lambda name: self.result.move_in(name, draft.path / name), names))
 
-    def _is_half_uploaded(self) -> bool:
-        ours = self.work.read(_UPLOADING)
-        return ours is not None and set(self.result.files()) <= set(json.loads(ours))
+    def _files_being_replaced(self) -> set[str]:
+        with suppress(ValueError, TypeError):
+            return set(json.loads(self.work.read(_REPLACING) or b""))
+        return set()
+
+    def _is_half_replaced(self) -> bool:
+        return bool(self._files_being_replaced()) and self.result.read(ROOT) is None
 
     def _holds_foreign_work(self) -> bool:
         """Ours is never without a lease, except for an instant in which it has no file at all."""
@@ -197,6 +219,27 @@ def attributes_in(root: bytes | None) -> dict[str, Any] | None:
         attributes = dict(json.loads(root or b"")["attributes"])
         return attributes if "distscore_format" in attributes else None
     return None
+
+
+def _files_of_result(root: bytes | None) -> set[str]:
+    """Those that distscore wrote. An array that another program has added is in the metadata, but has no checksums."""
+    with suppress(ValueError, TypeError, KeyError, AttributeError):
+        group = json.loads(root or b"")
+        chunks = set(json.loads(group["attributes"][CHECKSUMS]))
+        metadata = (group.get("consolidated_metadata") or {}).get("metadata", {})
+        empty = {name for name, array in metadata.items() if 0 in array.get("shape", ())}
+        arrays = {chunk.partition("/")[0] for chunk in chunks} | empty
+        return {ROOT, *chunks, *(f"{array}/{ROOT}" for array in arrays)}
+    return set()
+
+
+def _folders_of(files: Iterable[str]) -> set[str]:
+    return {str(folder) for file in files for folder in PurePosixPath(file).parents[:-1]}
+
+
+def _in_the_way(foreign: set[str], new: Sequence[str]) -> list[str]:
+    """The foreign files and folders that have the name of a new file, and the files that have a new folder's."""
+    return sorted((foreign | _folders_of(foreign)).intersection(new) | (foreign & _folders_of(new)))
 
 
 def _ending(error: BaseException) -> dict[str, Any]:

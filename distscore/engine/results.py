@@ -15,13 +15,12 @@ from zarr.storage import MemoryStore
 
 from distscore.arrays import as_text
 from distscore.engine.folder import Folder
-from distscore.engine.output import ROOT, Output, attributes_in
+from distscore.engine.output import CHECKSUMS, ROOT, Output, attributes_in
 from distscore.errors import InputError, RunError
 from distscore.places import place
 
 FORMAT = 1
 
-_CHECKSUMS = "checksums"  # an attribute: JSON that maps each chunk's file to its XXH3 digest
 _ORDER = "variable_order"  # an attribute, since Zarr sorts the variables
 _CHUNK_VALUES = 2**19
 _LOADED_BYTES = 64 * 2**20
@@ -53,7 +52,7 @@ def write(result: xr.Dataset, attributes: Mapping[str, Any], folder: Path) -> No
 def _with_checksums(files: dict[str, Any]) -> dict[str, Any]:
     checksums = {name: xxhash.xxh3_64_hexdigest(files[name]) for name in sorted(files) if not name.endswith(ROOT)}
     root = json.loads(bytes(files[ROOT]))
-    root["attributes"][_CHECKSUMS] = json.dumps(checksums)
+    root["attributes"][CHECKSUMS] = json.dumps(checksums)
     return files | {ROOT: json.dumps(root, indent=2).encode()}
 
 
@@ -79,7 +78,7 @@ def open_results(path: str | os.PathLike[str]) -> xr.Dataset:
         files = _VerifiedFiles(output.result, _root_of(output))
         store = MemoryStore(files, read_only=True)  # type: ignore[arg-type]
         stored = xr.open_zarr(store, chunks=None, consolidated=True, zarr_format=3)
-        order, _ = stored.attrs.pop(_ORDER), stored.attrs.pop(_CHECKSUMS)
+        order, _ = stored.attrs.pop(_ORDER), stored.attrs.pop(CHECKSUMS)
         result = xr.Dataset({name: stored.variables[name] for name in order}, stored.coords, stored.attrs)
         if result.nbytes <= _LOADED_BYTES:
             return result.load()
@@ -118,7 +117,7 @@ class _VerifiedFiles(Mapping[str, Any]):
 
     def __init__(self, folder: Folder, root: bytes) -> None:
         self._folder, self._root = folder, root
-        self._checksums: dict[str, str] = json.loads(json.loads(root)["attributes"][_CHECKSUMS])
+        self._checksums: dict[str, str] = json.loads(json.loads(root)["attributes"][CHECKSUMS])
 
     def __getitem__(self, name: str) -> Any:
         return default_buffer_prototype().buffer.from_bytes(self._root if name == ROOT else self._chunk(name))
