@@ -5,6 +5,7 @@ import operator
 import pkgutil
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -44,14 +45,26 @@ def load(job: JobLike, settings: Sequence[str] = ()) -> Job:
 
 
 def save(job: Job, path: Path, *, overwrite: bool) -> None:
+    """Only a job file is ever replaced. That keeps every input safe, under whatever name or link it is given."""
     text = tomli_w.dumps(job.resolved())
     try:
+        if path.is_file() and not _is_a_job_file(path):
+            raise InputError(
+                f"{path} is not a job file and may be an input, so it is never replaced. Choose another name."
+            )
         if not overwrite and path.exists() and path.read_bytes() != text.encode():
             raise InputError(f"{path} exists. Choose another name for the job file, or replace it with --overwrite.")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _is_a_job_file(path: Path) -> bool:
+    with suppress(InputError):
+        _home(keys_of(path, "job")[0])
+        return True
+    return False
 
 
 def json_schema() -> str:

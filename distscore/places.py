@@ -2,6 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +17,7 @@ _PASSWORD = r"://[^/@:]*:(?![0-9]+/)[^@]*@|(?:s3a?|gc?s)://[^/]*:.*@"
 _CREDENTIALS = re.compile(rf"{_USER_NAME}|{_PASSWORD}|://[^?]*\?.*=", re.IGNORECASE)
 _SECRET_VARIABLE = re.compile("SECRET|TOKEN|PASSWORD|ACCESS_KEY|(ACCOUNT|FSSPEC_.*)_KEY")
 _SHORTEST_SECRET = 8  # shorter values are flags, which would be found in any text
+_SAME_PROTOCOLS = {"s3a": "s3", "gcs": "gs", "az": "abfs"}
 
 
 def place(given: str | os.PathLike[str], base: Path | None = None) -> str:
@@ -45,9 +50,45 @@ def is_remote(place: str) -> bool:
     return "://" in place
 
 
+class OutputGuard:
+    """Refuses an output that is an input, holds one or lies in one, under any name or link."""
+
+    def __init__(self, output: str) -> None:
+        self._output = output
+
+    def require_apart(self, location: str, files: Iterable[str] = ()) -> None:
+        """`files` are those that are read within the input at `location`."""
+        if contains(location, self._output) or contains(self._output, location) or self._shares_any([location, *files]):
+            raise InputError(f"The output {self._output} overlaps the input {location}. Choose another output.")
+
+    def _shares_any(self, files: Iterable[str]) -> bool:
+        return bool(self._inodes) and not self._inodes.isdisjoint(map(_inode, files))
+
+    @cached_property
+    def _inodes(self) -> set[tuple[int, int]]:
+        """A link within the output is left out, since nothing is written through it."""
+        inside = (os.path.join(folder, name) for folder, _, names in os.walk(self._output) for name in names)
+        return set(filter(None, map(_inode, [self._output, *filterfalse(os.path.islink, inside)])))
+
+
+def _inode(place: str) -> tuple[int, int] | None:
+    """What all the names of a local file share. None where there is no such file, or its disk does not tell."""
+    with suppress(OSError):
+        found = os.stat(place)
+        return (found.st_dev, found.st_ino) if found.st_ino else None
+    return None
+
+
 def contains(outer: str, inner: str) -> bool:
-    outer, inner = (end if is_remote(end) else os.path.realpath(end) for end in (outer, inner))
-    return Path(inner).is_relative_to(outer)
+    return Path(_real(inner)).is_relative_to(_real(outer))
+
+
+def _real(place: str) -> str:
+    """Without links, or the caches and other spellings of a URL's protocol."""
+    if not is_remote(place):
+        return os.path.realpath(place)
+    protocol, _, path = place.rpartition("::")[2].partition("://")
+    return f"{_SAME_PROTOCOLS.get(protocol, protocol)}://{path}"
 
 
 def file_system(place: str) -> tuple[Any, str]:

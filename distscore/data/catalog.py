@@ -1,7 +1,7 @@
 """Opens a job's inputs, and keeps track of the files behind them."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -12,8 +12,8 @@ from distscore.data.files import Piece, Stamps
 from distscore.data.gaps import Gaps, lacking
 from distscore.data.labelled import coordinates_of, labelled, title_of
 from distscore.data.stored import Store
-from distscore.errors import InputError, RunError
-from distscore.places import contains
+from distscore.errors import RunError
+from distscore.places import OutputGuard
 
 MissingChunks: TypeAlias = Literal["error", "fill"]
 
@@ -27,7 +27,7 @@ class _Watched:
 
 class Catalog:
     def __init__(self, output: str | None = None) -> None:
-        self._output = output
+        self._guard = OutputGuard(output) if output else None
         self._inputs: dict[str, _Watched] = {}
 
     def array(self, role: str, store: Store, name: str, missing_chunks: MissingChunks = "error") -> xr.DataArray:
@@ -51,9 +51,8 @@ class Catalog:
 
     def watch(self, role: str, location: str, look: Callable[[], Stamps]) -> Stamps:
         """Make the files that `look` finds at a place part of the job's identity."""
-        if self._output and (contains(location, self._output) or contains(self._output, location)):
-            raise InputError(f"The output {self._output} overlaps the input {location}. Choose another output.")
         self._inputs[role] = _Watched(location, look(), look)
+        self._require_apart(location, self._inputs[role].stamps)
         return self._inputs[role].stamps
 
     def watch_place(self, role: str, location: str) -> None:
@@ -66,8 +65,14 @@ class Catalog:
         def look() -> Stamps:
             return {location: files.stamp_of(location) for location in locations}
 
+        for location in locations:
+            self._require_apart(location)
         folder = "/".join(os.path.commonprefix([location.split("/")[:-1] for location in locations]))  # noqa: RUF071
         self._inputs[role] = _Watched(folder, look(), look)
+
+    def _require_apart(self, location: str, within: Iterable[str] = ()) -> None:
+        if self._guard is not None:
+            self._guard.require_apart(location, within)
 
     def files(self) -> list[Stamps]:
         return [entry.stamps for entry in self._inputs.values()]

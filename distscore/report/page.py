@@ -1,10 +1,12 @@
 """A result's plots, and the self-contained HTML page that holds them."""
 
 import base64
+import glob
 import io
 import json
 import os
 import warnings
+from collections.abc import Iterator
 from importlib import import_module, resources
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,6 +20,7 @@ from matplotlib.figure import Figure
 
 from distscore.engine.results import open_results
 from distscore.errors import InputError
+from distscore.places import OutputGuard
 from distscore.report.records import by_dimensions, cells
 from distscore.report.select import headline
 from distscore.report.table import Order, cell_text
@@ -38,21 +41,48 @@ def plots(result: ResultLike) -> dict[str, Figure]:
 def write_report(result: ResultLike, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
     """Write one HTML page that needs no network: the finding, the conventions, the plots and the main values.
 
-    An earlier report is replaced. Any other file is replaced only with `overwrite`.
+    An earlier report is replaced. Any other file is replaced only with `overwrite`, and never if it is a link or one of
+    the job's inputs.
     """
     path = Path(path)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is an HTML page, so {path} must end in .html.")
     try:
-        if path.exists() and not overwrite:
-            with path.open("rb") as existing:
-                if _SIGNATURE.encode() not in existing.read(1000):
-                    raise InputError(f"{path} exists and is not a report. Choose another name, or use --overwrite.")
-        content = _page(_opened(result)).encode()
+        result = _opened(result)
+        if path.is_file() and not _is_a_report(path):
+            _require_no_input(path, result)
+            if not overwrite:
+                raise InputError(f"{path} exists and is not a report. Choose another name, or use --overwrite.")
+        content = _page(result).encode()
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _is_a_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _SIGNATURE.encode() in file.read(1000)
+
+
+def _require_no_input(path: Path, result: xr.Dataset) -> None:
+    """A link may lead to a file that the result does not name, such as its job file or a cluster profile."""
+    if path.is_symlink() or path.stat().st_nlink > 1:
+        raise InputError(f"{path} is a link to a file that is not a report and may be an input. Choose another name.")
+    guard = OutputGuard(str(path))
+    for pattern in _paths_in(json.loads(result.attrs["job"])):
+        for location in (pattern, *glob.glob(pattern, recursive=True)):
+            guard.require_apart(location)
+
+
+def _paths_in(keys: Any) -> Iterator[str]:
+    if isinstance(keys, dict):
+        if isinstance(keys.get("path"), str):
+            yield keys["path"]
+        yield from _paths_in(list(keys.values()))
+    elif isinstance(keys, list):
+        for table in keys:
+            yield from _paths_in(table)
 
 
 def _opened(result: ResultLike) -> xr.Dataset:
