@@ -1,9 +1,13 @@
-"""Where data lives: a place is an absolute local path or an fsspec URL."""
+"""Where data lives: a place is an absolute local path or an fsspec URL. Also, scratch folders for work in hand."""
 
 import os
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+import shutil
+import subprocess
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
@@ -18,6 +22,10 @@ _CREDENTIALS = re.compile(rf"{_USER_NAME}|{_PASSWORD}|://[^?]*\?.*=", re.IGNOREC
 _SECRET_VARIABLE = re.compile("SECRET|TOKEN|PASSWORD|ACCESS_KEY|(ACCOUNT|FSSPEC_.*)_KEY")
 _SHORTEST_SECRET = 8  # shorter values are flags, which would be found in any text
 _SAME_PROTOCOLS = {"s3a": "s3", "gcs": "gs", "az": "abfs"}
+# Nothing is ever written to the shell's input, which closes when this process ends, however it ends.
+_REMOVE_AT_END_OF_INPUT = 'trap "" HUP INT TERM; read -r line; rm -rf -- "$1"'
+
+_scratch_folders: set[Path] = set()  # those in use, by any thread
 
 
 def place(given: str | os.PathLike[str], base: Path | None = None) -> str:
@@ -101,3 +109,44 @@ def file_system(place: str) -> tuple[Any, str]:
         extra = ' Install it with pip install "distscore[s3]".' if place.startswith("s3") else ""
         raise InputError(f"Cannot open {place}: {str(error).rstrip('.')}.{extra}") from error
     return system, path
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A private folder, by default in TMPDIR, that outlives neither this block nor this process."""
+    folder = Path(parent or tempfile.gettempdir(), f"distscore-{uuid.uuid4().hex}").absolute()
+    with _removed_if_killed(folder):
+        try:
+            _scratch_folders.add(folder)
+            folder.mkdir(0o700)
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            _scratch_folders.discard(folder)
+
+
+def remove_scratch_folders() -> None:
+    """For a process that is about to exit without waiting for its threads, so that they are gone before it is."""
+    for folder in _scratch_folders.copy():
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _removed_if_killed(folder: Path) -> Iterator[None]:
+    """Workers are killed in the middle of a unit, and a library may not handle its caller's signals. So a shell
+    outside the process group stands by, where there is one, at the cost of a millisecond."""
+    try:
+        shell = subprocess.Popen(
+            ["/bin/sh", "-c", _REMOVE_AT_END_OF_INPUT, "distscore-scratch", folder],
+            stdin=subprocess.PIPE,
+            env={"PATH": os.environ.get("PATH", os.defpath)},
+            start_new_session=True,
+        )
+    except OSError:
+        shell = None
+    try:
+        yield
+    finally:
+        if shell is not None:
+            shell.kill()
+            shell.communicate()

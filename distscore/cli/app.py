@@ -13,8 +13,9 @@ import typer
 
 import distscore
 from distscore.cli import cluster, debias, demo, jobs, mmd, query, score
+from distscore.cluster.sigterm import stopping_on_sigterm
 from distscore.errors import DistscoreError, InputError
-from distscore.places import redacted
+from distscore.places import redacted, remove_scratch_folders
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for module in (demo, mmd, score, debias, jobs, cluster, query):
@@ -42,6 +43,7 @@ def main() -> None:
     at the end, would take a fifth of a small job's time."""
 
     def leave() -> None:
+        remove_scratch_folders()
         with suppress(OSError):
             sys.stderr.flush()
             sys.stdout.flush()
@@ -64,7 +66,8 @@ def exit_status(arguments: list[str]) -> int:
     log.addHandler(handler)
     try:
         try:
-            app(arguments, prog_name="distscore")
+            with stopping_on_sigterm():
+                app(arguments, prog_name="distscore")
         finally:
             sys.stdout.flush()
     except BrokenPipeError:

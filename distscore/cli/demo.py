@@ -7,6 +7,7 @@ from typer import Typer
 
 from distscore.cli.running import Running, with_options
 from distscore.errors import InputError
+from distscore.places import scratch_folder
 
 commands = Typer()
 
@@ -46,15 +47,13 @@ def demo(running: Running) -> None:
 
 
 def _make_files(job: Path) -> None:
-    import tempfile
-
     import numpy as np
     import xarray as xr
 
     generator = np.random.default_rng(0)
     try:
-        with tempfile.TemporaryDirectory(dir=".") as draft:
-            folder = Path(draft, _FOLDER)
+        with scratch_folder(Path()) as draft:
+            folder = draft / _FOLDER
             for name, shift in {"reference": 0.0, "today": 0.1}.items():
                 samples = xr.Dataset({"embedding": (("sample", "feature"), generator.normal(shift, size=(20_000, 8)))})
                 samples.to_zarr(folder / f"{name}.zarr", consolidated=False)

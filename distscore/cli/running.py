@@ -34,14 +34,13 @@ class Running:
 
     def run(self, job: "JobLike") -> None:
         """Run the job, and print its headline results."""
-        from distscore.engine.lease import CancelledError, stopping_on_sigterm
+        from distscore.engine.lease import CancelledError
         from distscore.job import run
         from distscore.report.select import headline
         from distscore.report.table import written
 
         try:
-            with stopping_on_sigterm():
-                result = run(job, **vars(self), progress=True)
+            result = run(job, **vars(self), progress=True)
         except CancelledError:
             raise KeyboardInterrupt from None  # whose exit status tells a service manager not to start it again
         print(written(result[headline(result)], "table"))

@@ -8,16 +8,17 @@ import threading
 import time
 from pathlib import Path
 
+from distscore.cluster.sigterm import stopping_on_sigterm
 from distscore.cluster.ticket import Ticket, start_driver
 from distscore.engine.driver import drive
-from distscore.engine.lease import Lease, stopping_on_sigterm
+from distscore.engine.lease import Lease
 from distscore.engine.output import Output
 from distscore.engine.patience import Patience
 from distscore.engine.progress import progress_on_stderr
 from distscore.engine.workers import Venue
 from distscore.errors import DistscoreError, RunError
 from distscore.job import prepare, specified
-from distscore.places import redacted
+from distscore.places import redacted, remove_scratch_folders
 from distscore.profiles.batch import BatchProfile
 
 log = logging.getLogger("distscore")
@@ -76,4 +77,6 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    os._exit(main())  # units that are still running may take a minute
+    status = main()
+    remove_scratch_folders()
+    os._exit(status)  # units that are still running may take a minute

@@ -1,12 +1,12 @@
 """The database through which tables are read, and the SQL that turns cells into text, numbers and times."""
 
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, TypeAlias
 
 from distscore.errors import InputError
+from distscore.places import scratch_folder
 
 Database: TypeAlias = Any  # a DuckDB connection
 Decimal: TypeAlias = Literal[".", ","]
@@ -29,14 +29,20 @@ def database(memory: str = "512MB") -> Iterator[Database]:
 
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with (
-        tempfile.TemporaryDirectory(prefix="distscore-") as spill,
-        duckdb.connect(config={**offline, "memory_limit": memory, "temp_directory": spill}) as connection,
+        scratch_folder() as spill,
+        duckdb.connect(config={**offline, "memory_limit": memory, "temp_directory": str(spill)}) as connection,
     ):
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         try:
             yield connection
         except (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.IOException) as error:
             raise InputError(_explained(str(error))) from error
+        except RuntimeError as error:
+            if str(error) != "Query interrupted":  # what DuckDB makes of Ctrl-C
+                raise
+            raise KeyboardInterrupt from None
+        finally:
+            connection.interrupt()  # or closing would wait for an abandoned query to end
 
 
 def _explained(message: str) -> str:

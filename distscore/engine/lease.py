@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import socket
 import threading
 import time
@@ -42,21 +41,6 @@ class CancelledError(RunError):
 class SupersededError(RunError):
     def __init__(self, message: str = "Another run has taken this output over, or its work was removed.") -> None:
         super().__init__(message)
-
-
-@contextmanager
-def stopping_on_sigterm() -> Iterator[None]:
-    """Batch queues and container engines send this signal first, which leaves time to save finished units."""
-
-    def stop(*_: Any) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        raise RunError("The driver was told to stop (SIGTERM). Finished units are kept; run the job again to resume.")
-
-    before = signal.signal(signal.SIGTERM, stop)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 class Lease:

@@ -11,7 +11,6 @@ Users keep files of their own in these folders, so only files that are known to 
 import json
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -23,7 +22,7 @@ from distscore.engine.lease import CancelledError, Lease, SupersededError
 from distscore.engine.patience import Patience, described
 from distscore.engine.status import LEASES, Status, cancel_name, latest
 from distscore.errors import DistscoreError, InputError, RunError, listed, printable
-from distscore.places import is_remote
+from distscore.places import is_remote, scratch_folder
 
 UNFINISHED_SUFFIX = ".partial"
 ROOT = "zarr.json"  # of a result, without which nothing opens it
@@ -33,7 +32,7 @@ CHECKSUMS = "checksums"  # an attribute: JSON that maps each chunk's file to its
 _REPLACING = "replacing.json"  # lists the files at OUT that are ours while it has no root
 # Checkpoints, what a crash leaves of a half-written file or result, and the list above.
 _WORK_FILE = re.compile(
-    rf"[0-9a-f]{{32}}/[^/]+\.[0-9a-f]{{32}}|([0-9a-f]{{32}}/)?draft-[0-9a-f]{{32}}|draft-\w+/result/.+|{_REPLACING}"
+    rf"[0-9a-f]{{32}}/[^/]+\.[0-9a-f]{{32}}|([0-9a-f]{{32}}/)?draft-[0-9a-f]{{32}}|distscore-[0-9a-f]{{32}}/.+|{_REPLACING}"
 )
 
 
@@ -140,8 +139,8 @@ class Output:
     def publish(self, write: Callable[[Path], None], lease: Lease) -> None:
         """Put in place the result that `write` makes in a local folder, and discard all checkpoints."""
         drafts = self.work.path if isinstance(self.work, LocalFolder) else None
-        with tempfile.TemporaryDirectory(prefix="draft-", dir=drafts) as scratch:
-            draft = Path(scratch, "result")
+        with scratch_folder(drafts) as scratch:
+            draft = scratch / "result"
             write(draft)
             lease.renew()
             self.require_replaceable()

@@ -159,7 +159,7 @@ def test_stray_files_among_unfinished_work_stay(job, monkeypatch):
     work = LocalFolder(job["output"] + ".partial")
     [checkpoints] = {name.partition("/")[0] for name in work.files()} - {"distscore-leases"}
     add_strays(work, strays := [f"{checkpoints}/notes.txt", "log.txt"])
-    shutil.copytree(job["x"]["path"], work.path / "draft-a1b2_c3d/result")  # as a crash leaves one
+    shutil.copytree(job["x"]["path"], work.path / f"distscore-{0:032}/result")  # as a crash leaves one
     ds.run(job)
     assert [name for name in work.files() if not name.startswith("distscore-leases/")] == strays
     assert ds.status(job["output"]).state == "done"
