@@ -16,8 +16,8 @@ from scipy.optimize.elementwise import find_root
 
 import distscore as ds
 from benchmarks.racing import Race, measured
+from distscore.core.threads import on_all_cores
 from distscore.jobfile import load
-from distscore.threads import on_all_cores
 
 risk = ds.risk
 JOBS = Path(__file__).parents[1] / "jobs"

@@ -17,8 +17,8 @@ import zarr
 
 import distscore as ds
 from benchmarks.racing import seconds
-from distscore.arrays import length
-from distscore.blocks import Blocks
+from distscore.core.arrays import length
+from distscore.core.blocks import Blocks
 from distscore.job import prepare, specified
 from drills.rig import DISTSCORE, Rig, wait_until
 

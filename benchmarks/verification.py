@@ -8,7 +8,7 @@ import numpy as np
 
 import distscore as ds
 from benchmarks.racing import Race
-from distscore.threads import cores
+from distscore.core.threads import cores
 
 
 def on_all_cores(score, *arrays):

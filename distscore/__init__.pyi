@@ -4,11 +4,11 @@ from . import verification as verification
 from .cluster.api import cancel as cancel
 from .cluster.api import status as status
 from .cluster.api import submit as submit
+from .core.errors import DistscoreError as DistscoreError
+from .core.errors import InputError as InputError
+from .core.errors import RunError as RunError
 from .elicitation.score import sample_score as sample_score
-from .engine.results import open_results as open_results
-from .errors import DistscoreError as DistscoreError
-from .errors import InputError as InputError
-from .errors import RunError as RunError
+from .engine.store.results import open_results as open_results
 from .job import run as run
 from .kernels.custom import CustomKernel as CustomKernel
 from .kernels.custom import Delta as Delta

@@ -8,16 +8,16 @@ from typing import Any
 
 import xarray as xr
 
-from distscore.data.catalog import Catalog
+from distscore.core.errors import InputError
+from distscore.core.paths import place
 from distscore.engine.driver import Work, drive
+from distscore.engine.executors.local import ExecutionOptions
 from distscore.engine.memory import Projection
-from distscore.engine.output import Output
 from distscore.engine.progress import Progress, progress_on_stderr
-from distscore.engine.results import open_results
-from distscore.engine.workers import Venue
-from distscore.errors import InputError
+from distscore.engine.store.output import Output
+from distscore.engine.store.results import open_results
+from distscore.io.catalog import Catalog
 from distscore.jobfile import JobLike, load
-from distscore.places import place
 from distscore.profiles.reading import ProfileLike, read_profile
 from distscore.spec import Job
 
@@ -45,14 +45,14 @@ def run(
         memory: A limit such as "2GB". Fewer workers are used to stay within it, and a job that cannot is refused.
         progress: Show progress on standard error.
     """
-    spec, venue = specified(job, output), venue_of(scheduler, cluster, workers, memory)
-    destination, work = checked(spec, venue, overwrite=overwrite)
+    spec, execution = specified(job, output), execution_options(scheduler, cluster, workers, memory)
+    destination, work = checked(spec, execution, overwrite=overwrite)
     lease = destination.claim()
     with (
-        destination.held(lease, venue.patience),
+        destination.held(lease, execution.patience),
         progress_on_stderr() if progress else nullcontext(Progress()) as display,
     ):
-        drive(work, destination, lease, venue, display)
+        drive(work, destination, lease, execution, display)
     return open_results(destination.location)
 
 
@@ -62,21 +62,23 @@ def specified(job: JobLike, output: str | os.PathLike[str] | None = None, settin
     return spec if output is None else spec.model_copy(update={"output": place(output)})
 
 
-def venue_of(scheduler: Any, cluster: ProfileLike | None, workers: int | None, memory: str | int | None) -> Venue:
-    return Venue(scheduler, workers, memory, None if cluster is None else read_profile(cluster))
+def execution_options(
+    scheduler: Any, cluster: ProfileLike | None, workers: int | None, memory: str | int | None
+) -> ExecutionOptions:
+    return ExecutionOptions(scheduler, workers, memory, None if cluster is None else read_profile(cluster))
 
 
-def checked(job: Job, venue: Venue, *, overwrite: bool) -> tuple[Output, Work]:
+def checked(job: Job, execution: ExecutionOptions, *, overwrite: bool) -> tuple[Output, Work]:
     """Make every check that needs no workers and writes nothing."""
     if job.output is None:
         raise InputError('The job has no output. Add output = "result.zarr" to it, or give one with -o.')
     destination = Output(job.output, overwrite=overwrite)
     destination.require_replaceable()
-    if venue.cluster is not None:
-        venue.cluster.require_usable()
+    if execution.cluster is not None:
+        execution.cluster.require_usable()
     work = prepare(job)
-    if venue.is_local:
-        venue.local_workers(Projection.of(work.plan))
+    if execution.is_local:
+        execution.local_workers(Projection.of(work.plan))
     return destination, work
 
 

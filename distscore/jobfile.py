@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import tomli_w
 from pydantic import TypeAdapter
 
-from distscore.errors import InputError, listed, require_choice
+from distscore.core.errors import InputError, listed, require_choice
 from distscore.spec import Job
 from distscore.toml_files import FileOrKeys, keys_of, plain
 

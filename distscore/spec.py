@@ -18,13 +18,13 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from distscore.data.catalog import Catalog
-from distscore.data.table_sql import DateOrder, Decimal
-from distscore.data.tables import Table, open_table
+from distscore.core.errors import InputError, unknown
+from distscore.core.paths import place
 from distscore.engine.layout import Computation
 from distscore.engine.plan import Plan
-from distscore.errors import InputError, unknown
-from distscore.places import place
+from distscore.io.catalog import Catalog
+from distscore.io.tables.sql import DateOrder, Decimal
+from distscore.io.tables.table import Table, open_table
 
 TABLE_OPTIONS = ("sheet", "header", "decimal", "dates")
 

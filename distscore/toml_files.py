@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 from pydantic_core import to_jsonable_python
 
-from distscore.errors import InputError
-from distscore.places import refuse_credentials
+from distscore.core.errors import InputError
+from distscore.core.paths import refuse_credentials
 
 FileOrKeys: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 

@@ -14,8 +14,8 @@ import typer
 import distscore
 from distscore.cli import cluster, debias, demo, jobs, mmd, query, score
 from distscore.cluster.sigterm import stopping_on_sigterm
-from distscore.errors import DistscoreError, InputError
-from distscore.places import redacted, remove_scratch_folders
+from distscore.core.errors import DistscoreError, InputError
+from distscore.core.paths import redacted, remove_scratch_folders
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for module in (demo, mmd, score, debias, jobs, cluster, query):

@@ -14,10 +14,10 @@ from typer import Argument, Exit, Option, Typer
 
 from distscore.cli.jobs import JobFile, Settings
 from distscore.cli.running import Running, with_options
-from distscore.errors import InputError, printable
+from distscore.core.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from distscore.engine.status import Status
+    from distscore.engine.store.status import Status
     from distscore.profiles.standing import StandingProfile
 
 commands = Typer()

@@ -6,8 +6,8 @@ from pathlib import Path
 from typer import Typer
 
 from distscore.cli.running import Running, with_options
-from distscore.errors import InputError
-from distscore.places import scratch_folder
+from distscore.core.errors import InputError
+from distscore.core.paths import scratch_folder
 
 commands = Typer()
 

@@ -27,11 +27,11 @@ def run(job: JobFile, running: Running, settings: Settings = None) -> None:
 @with_options(running=Running)
 def plan(job: JobFile, running: Running, settings: Settings = None) -> None:
     """Check a job, and print its units, memory and work."""
-    from distscore.engine.outlook import outlook
-    from distscore.job import prepare, specified, venue_of
+    from distscore.engine.description import describe_plan
+    from distscore.job import execution_options, prepare, specified
 
-    venue = venue_of(running.scheduler, running.cluster, running.workers, running.memory)
-    print(outlook(prepare(specified(job, running.output, settings or ())).plan, venue))
+    execution = execution_options(running.scheduler, running.cluster, running.workers, running.memory)
+    print(describe_plan(prepare(specified(job, running.output, settings or ())).plan, execution))
 
 
 @commands.command()

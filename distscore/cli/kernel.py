@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from distscore.errors import InputError
+from distscore.core.errors import InputError
 
 _KERNELS = "gaussian (default), laplace, matern, inverse-multiquadric, energy, polynomial or delta."
 

@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from distscore.cli.kernel import KernelOptions
 from distscore.cli.running import MissingChunksOption, job_command, split, with_options
 from distscore.cli.table import Reading
-from distscore.errors import InputError
+from distscore.core.errors import InputError
 
 commands = Typer()
 
@@ -31,7 +31,7 @@ class _Choosing:
     def side(
         self, path: str, other: str | None, variable: str | None, where: list[str] | None, reading: Reading
     ) -> dict[str, Any]:
-        from distscore.data.tables import is_table
+        from distscore.io.tables.table import is_table
 
         are_for_other = other and is_table(other) and not is_table(path)
         return {

@@ -30,7 +30,7 @@ def query(
     form: Annotated[Literal["table", "csv", "json"], Option("--format")] = "table",
 ) -> None:
     """Print values from result stores. With no options, summarise one."""
-    from distscore.engine.results import open_results
+    from distscore.engine.store.results import open_results
     from distscore.report.query import Query, answered
     from distscore.report.table import Order
 
@@ -47,7 +47,7 @@ def report(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that is not a report.")] = False,
 ) -> None:
     """Write a result as one HTML page, with its plots."""
-    from distscore.engine.results import open_results
+    from distscore.engine.store.results import open_results
     from distscore.report.page import write_report
     from distscore.report.select import selected
 

@@ -34,7 +34,7 @@ class Running:
 
     def run(self, job: "JobLike") -> None:
         """Run the job, and print its headline results."""
-        from distscore.engine.lease import CancelledError
+        from distscore.engine.store.lease import CancelledError
         from distscore.job import run
         from distscore.report.select import headline
         from distscore.report.table import written

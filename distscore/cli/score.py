@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from distscore.cli.kernel import KernelOptions
 from distscore.cli.running import MissingChunksOption, job_command, split, with_options
 from distscore.cli.table import Reading
-from distscore.errors import InputError
+from distscore.core.errors import InputError
 
 commands = Typer()
 

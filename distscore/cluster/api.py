@@ -7,12 +7,12 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from distscore.engine.lease import LONGEST_BEAT, SHORTEST_BEAT
-from distscore.engine.output import Output
-from distscore.engine.patience import USUAL_SECONDS, Patience
-from distscore.engine.status import Status
-from distscore.errors import InputError
-from distscore.places import place
+from distscore.core.errors import InputError
+from distscore.core.paths import place
+from distscore.engine.retries import USUAL_SECONDS, RetryPolicy
+from distscore.engine.store.lease import LONGEST_BEAT, SHORTEST_BEAT
+from distscore.engine.store.output import Output
+from distscore.engine.store.status import Status
 from distscore.profiles import slurm
 
 if TYPE_CHECKING:
@@ -39,22 +39,22 @@ def submit(
     it is a process on this machine.
     """
     from distscore.cluster.ticket import Ticket, start_driver
-    from distscore.engine.tally import Tally
-    from distscore.job import checked, specified, venue_of
+    from distscore.engine.estimate import ProgressEstimate
+    from distscore.job import checked, execution_options, specified
     from distscore.profiles.profile import Profile, private_folder
 
-    spec, venue = specified(job, output), venue_of(scheduler, cluster, workers, memory)
-    destination, work = checked(spec, venue, overwrite=overwrite)
+    spec, execution = specified(job, output), execution_options(scheduler, cluster, workers, memory)
+    destination, work = checked(spec, execution, overwrite=overwrite)
     _require_no_other_result(destination, spec)
     if _has_left_the_queue(destination):
         destination.request_cancel()
     lease = destination.claim()
     with destination.held(lease):
-        ticket = Ticket.of(lease.record.submission, spec.resolved(), venue, overwrite=overwrite)
-        folder = private_folder(venue.cluster.folder if isinstance(venue.cluster, Profile) else None, "driver")
-        lease.note(log=str(folder), units_total=Tally(work.plan.stages).total)
+        ticket = Ticket.of(lease.record.submission, spec.resolved(), execution, overwrite=overwrite)
+        folder = private_folder(execution.cluster.folder if isinstance(execution.cluster, Profile) else None, "driver")
+        lease.note(log=str(folder), units_total=ProgressEstimate(work.plan.stages).total)
         lease.renew()
-        start_driver(ticket.write(folder), venue, lease)
+        start_driver(ticket.write(folder), execution, lease)
     return destination.status()
 
 
@@ -110,7 +110,7 @@ def _has_left_the_queue(destination: Output) -> bool:
 
 def _awaited(destination: Output, seconds: float) -> Status:
     started, found = time.monotonic(), _status(destination)
-    destination.use(Patience(min(seconds, USUAL_SECONDS)))
+    destination.use(RetryPolicy(min(seconds, USUAL_SECONDS)))
     # A driver that has only fallen silent gets time for one more beat: this machine may just have woken from sleep.
     doubts = 2
     while (left := started + seconds - time.monotonic()) > 0:

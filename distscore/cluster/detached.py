@@ -10,15 +10,15 @@ from pathlib import Path
 
 from distscore.cluster.sigterm import stopping_on_sigterm
 from distscore.cluster.ticket import Ticket, start_driver
+from distscore.core.errors import DistscoreError, RunError
+from distscore.core.paths import redacted, remove_scratch_folders
 from distscore.engine.driver import drive
-from distscore.engine.lease import Lease
-from distscore.engine.output import Output
-from distscore.engine.patience import Patience
+from distscore.engine.executors.local import ExecutionOptions
 from distscore.engine.progress import progress_on_stderr
-from distscore.engine.workers import Venue
-from distscore.errors import DistscoreError, RunError
+from distscore.engine.retries import RetryPolicy
+from distscore.engine.store.lease import Lease
+from distscore.engine.store.output import Output
 from distscore.job import prepare, specified
-from distscore.places import redacted, remove_scratch_folders
 from distscore.profiles.batch import BatchProfile
 
 log = logging.getLogger("distscore")
@@ -32,22 +32,26 @@ class _OutOfTimeError(RunError):
 
 def serve(path: Path, started: float) -> None:
     ticket = Ticket.read(path)
-    venue, output = ticket.venue(), Output(ticket.job["output"], overwrite=ticket.overwrite)
-    output.use(Patience(venue.patience))
+    execution, output = ticket.execution(), Output(ticket.job["output"], overwrite=ticket.overwrite)
+    output.use(RetryPolicy(execution.patience))
     lease = output.claim(ticket.submission, keepers=[os.getppid()])
-    with output.held(lease, venue.patience, attended=False), stopping_on_sigterm(), progress_on_stderr() as progress:
-        _stop_before_the_wall_time(venue, lease, started)
+    with (
+        output.held(lease, execution.patience, attended=False),
+        stopping_on_sigterm(),
+        progress_on_stderr() as progress,
+    ):
+        _stop_before_the_wall_time(execution, lease, started)
         try:
-            drive(prepare(specified(ticket.job)), output, lease, venue, progress)
+            drive(prepare(specified(ticket.job)), output, lease, execution, progress)
         except _OutOfTimeError:
             log.info("The wall time is nearly over, so another driver is being queued.")
-            start_driver(path, venue, lease)
+            start_driver(path, execution, lease)
             return
     shutil.rmtree(path.parent, ignore_errors=True)  # nobody needs the log of a job that is done
 
 
-def _stop_before_the_wall_time(venue: Venue, lease: Lease, started: float) -> None:
-    if isinstance(venue.cluster, BatchProfile) and (seconds := venue.cluster.driver_seconds()):
+def _stop_before_the_wall_time(execution: ExecutionOptions, lease: Lease, started: float) -> None:
+    if isinstance(execution.cluster, BatchProfile) and (seconds := execution.cluster.driver_seconds()):
         deadline = started + seconds - min(seconds * _SHARE_OF_WALL_TIME_IN_HAND, _MOST_SECONDS_IN_HAND)
         timer = threading.Timer(deadline - time.time(), lease.interrupt, [_OutOfTimeError()])
         timer.daemon = True

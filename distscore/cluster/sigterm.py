@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from distscore.errors import RunError
+from distscore.core.errors import RunError
 
 _STOPPED = "Told to stop (SIGTERM). Finished units are kept; run the job again to resume."
 

@@ -12,11 +12,11 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from distscore.engine.lease import Lease
-from distscore.engine.status import process_identity
-from distscore.engine.workers import Venue
-from distscore.errors import InputError
-from distscore.job import venue_of
+from distscore.core.errors import InputError
+from distscore.engine.executors.local import ExecutionOptions
+from distscore.engine.store.lease import Lease
+from distscore.engine.store.status import process_identity
+from distscore.job import execution_options
 from distscore.profiles.batch import BatchProfile
 from distscore.profiles.profile import Profile
 
@@ -38,15 +38,15 @@ class Ticket:
     security: dict[str, Any] | None  # of the submitter's Client
 
     @classmethod
-    def of(cls, submission: str, job: dict[str, Any], venue: Venue, *, overwrite: bool) -> "Ticket":
-        where, scheduler, profile, security = venue.resolved, None, None, None
+    def of(cls, submission: str, job: dict[str, Any], execution: ExecutionOptions, *, overwrite: bool) -> "Ticket":
+        where, scheduler, profile, security = execution.resolved, None, None, None
         if isinstance(where, Profile):
             profile = where.model_dump(mode="json", exclude_none=True)
         elif isinstance(where, str):
             scheduler = where
         else:
             scheduler, security = _address_of(where), {key: getattr(where.security, key) for key in _CLIENT_TLS}
-        return cls(submission, job, overwrite, scheduler, profile, venue.workers, venue.memory, security)
+        return cls(submission, job, overwrite, scheduler, profile, execution.workers, execution.memory, security)
 
     @classmethod
     def read(cls, path: Path) -> "Ticket":
@@ -56,13 +56,13 @@ class Ticket:
         (folder / "ticket.json").write_text(json.dumps(asdict(self)))
         return folder / "ticket.json"
 
-    def venue(self) -> Venue:
-        venue = venue_of(self.scheduler, self.profile, self.workers, self.memory)
+    def execution(self) -> ExecutionOptions:
+        execution = execution_options(self.scheduler, self.profile, self.workers, self.memory)
         if self.security is None:
-            return venue
+            return execution
         from distributed import Security
 
-        return replace(venue, security=Security(**self.security))
+        return replace(execution, security=Security(**self.security))
 
 
 def _address_of(client: Any) -> str:
@@ -73,10 +73,10 @@ def _address_of(client: Any) -> str:
     return str(client.scheduler.address)
 
 
-def start_driver(ticket: Path, venue: Venue, lease: Lease) -> None:
+def start_driver(ticket: Path, execution: ExecutionOptions, lease: Lease) -> None:
     """Start a keeper, and note in the lease where it is."""
-    if isinstance(venue.cluster, BatchProfile):
-        lease.hand_over(state="queued", pid=None, batch_job=venue.cluster.submit_driver(_KEEPER, str(ticket)))
+    if isinstance(execution.cluster, BatchProfile):
+        lease.hand_over(state="queued", pid=None, batch_job=execution.cluster.submit_driver(_KEEPER, str(ticket)))
         return
     with (ticket.parent / "driver.log").open("ab") as file:
         keeper = subprocess.Popen(

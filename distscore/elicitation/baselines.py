@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from distscore.arrays import Data
+from distscore.core.arrays import Data
+from distscore.core.errors import InputError, require_choice
 from distscore.elicitation import checks
 from distscore.elicitation.bins import Bins
 from distscore.elicitation.entries import Reading
@@ -14,10 +15,9 @@ from distscore.elicitation.forms import DRAWS
 from distscore.elicitation.log_sums import LogSums
 from distscore.elicitation.score import REWARD, score_reports
 from distscore.engine.layout import Computation, Field, Layout
-from distscore.engine.plan import Known, Plan, State
-from distscore.errors import InputError, require_choice
+from distscore.engine.plan import PartialResult, Plan, StageResults
 from distscore.gram.arguments import Dims, NanPolicy, Side, matched
-from distscore.gram.summation import Summing
+from distscore.gram.summation import SumOptions
 from distscore.gram.sums import Sums, from_sums
 from distscore.gram.survey import Survey
 from distscore.kernels.kernels import Gaussian
@@ -44,7 +44,7 @@ def binned_score(
     reading = Reading(Gaussian(1.0), sample_dim, nan_policy, draws, seed)
     entries = reading.entries(report, forecaster_dim)
     realised, kernel = reading.outcomes(outcomes, entries), Bins.of(bins, limits, entries.batches[0].samples.features)
-    computation = score_reports(entries, realised, Summing(kernel), fee=0)
+    computation = score_reports(entries, realised, SumOptions(kernel), fee=0)
     return computation.variable("sample_score", labelled=entries.is_labelled or realised.is_xarray)
 
 
@@ -88,13 +88,13 @@ def _quadratic(bandwidth: float, outcomes: Side, reports: Side) -> Computation:
     features, fields = reports.samples.features, _fields("quadratic", bandwidth, reports)
     if abs(_log_peak(bandwidth, features)) > 600:
         raise InputError("With this bandwidth and so many features, densities overflow or vanish. Score their logs.")
-    summing = Summing(Gaussian([bandwidth, 2**0.5 * bandwidth]))
+    summing = SumOptions(Gaussian([bandwidth, 2**0.5 * bandwidth]))
     estimate = partial(_quadratic_scores, bandwidth, features)
     plan = from_sums(reports, outcomes, summing, fields, estimate, within_y=False).plan
     return Computation(plan, Layout(fields, reports.set_sizes, reports.set_coords))
 
 
-def _quadratic_scores(bandwidth: float, features: int, sums: Sums) -> State:
+def _quadratic_scores(bandwidth: float, features: int, sums: Sums) -> PartialResult:
     scores = sums.mean_between[0] - 2 ** (-features / 2) * sums.x.mean(unbiased=False)[1] / 2
     return {"density_score": np.exp(_log_peak(bandwidth, features)) * scores}
 
@@ -108,7 +108,7 @@ def _logarithmic(bandwidth: float, outcomes: Side, reports: Side) -> Computation
     return Computation(plan, Layout(fields, reports.set_sizes, reports.set_coords))
 
 
-def _logarithmic_scores(logs: LogSums, known: Known) -> State:
+def _logarithmic_scores(logs: LogSums, known: StageResults) -> PartialResult:
     samples, outcomes = (known[name]["count"] for name in logs.needs)
     totals = known[logs.name]["sums"].reshape(len(samples), -1).sum(axis=1)
     return {"density_score": totals / outcomes - np.log(samples) + _log_peak(logs.bandwidth, logs.x.features)}

@@ -5,9 +5,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from distscore.arrays import Array, Data
+from distscore.core.arrays import Array, Data
+from distscore.core.errors import InputError
 from distscore.elicitation import checks
-from distscore.errors import InputError
 from distscore.kernels.custom import Delta
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from distscore.arrays import Array, Data
-from distscore.checks import reals, seed_of
-from distscore.errors import InputError
+from distscore.core.arrays import Array, Data
+from distscore.core.checks import reals, seed_of
+from distscore.core.errors import InputError
 from distscore.kernels.custom import CustomKernel
 from distscore.kernels.kernels import Kernel, require_fixed_kernel
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distscore.arrays import Array, Data, is_labelled, is_pandas
+from distscore.core.arrays import Array, Data, is_labelled, is_pandas
+from distscore.core.errors import InputError
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Entries, Reading
 from distscore.elicitation.forms import DRAWS, rows_of
 from distscore.elicitation.simplex import Quadratic
-from distscore.errors import InputError
 from distscore.gram.arguments import Side, matched
 from distscore.kernels.custom import Delta
 from distscore.kernels.kernels import Kernel

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from distscore.arrays import Array, Data, is_labelled, is_lazy, is_pandas
+from distscore.core.arrays import Array, Data, is_labelled, is_lazy, is_pandas
+from distscore.core.errors import InputError
 from distscore.elicitation.forms import as_samples, coded, rows_of, shaped_like
-from distscore.engine.joined import joined
+from distscore.engine.combined import joined
 from distscore.engine.layout import Computation, Layout
-from distscore.engine.plan import State
-from distscore.errors import InputError
+from distscore.engine.plan import PartialResult
 from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, matched, side
 from distscore.kernels.kernels import Kernel
 
@@ -134,5 +134,5 @@ def _has_shape(outcomes: Data, features: list[int]) -> bool:
         return False
 
 
-def _in_order(by_report: list[str], order: Array, parts: list[State]) -> State:
+def _in_order(by_report: list[str], order: Array, parts: list[PartialResult]) -> PartialResult:
     return parts[-1] | {name: np.concatenate([part[name] for part in parts], -1)[..., order] for name in by_report}

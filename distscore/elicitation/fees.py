@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distscore.arrays import Array, Data, slices_up_to
-from distscore.checks import whole_number
+from distscore.core.arrays import Array, Data, slices_up_to
+from distscore.core.checks import whole_number
+from distscore.core.errors import InputError
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Reading
 from distscore.elicitation.forms import rows_of
-from distscore.errors import InputError
 from distscore.gram.arguments import Dims
 from distscore.kernels.kernels import Kernel
 

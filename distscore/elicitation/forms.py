@@ -6,10 +6,10 @@ from hashlib import blake2b
 
 import numpy as np
 
-from distscore.arrays import Array, Data, is_labelled, is_lazy, is_pandas
-from distscore.checks import whole_number
+from distscore.core.arrays import Array, Data, is_labelled, is_lazy, is_pandas
+from distscore.core.checks import whole_number
+from distscore.core.errors import InputError
 from distscore.elicitation import checks
-from distscore.errors import InputError
 from distscore.gram.arguments import Dims, Side, side
 from distscore.kernels.custom import Delta
 from distscore.kernels.kernels import Kernel

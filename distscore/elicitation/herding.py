@@ -5,17 +5,17 @@ from functools import lru_cache
 
 import numpy as np
 
-from distscore.arrays import Array, Data
-from distscore.checks import whole_number
+from distscore.core.arrays import Array, Data
+from distscore.core.checks import whole_number
+from distscore.core.threads import one_blas_thread
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Reading
 from distscore.elicitation.forms import as_given, rows_of, shaped_like
 from distscore.engine.layout import Field
 from distscore.gram.arguments import Dims, NanPolicy, side
-from distscore.gram.summation import Summing
+from distscore.gram.summation import SumOptions
 from distscore.gram.sums import crossing_of
 from distscore.kernels.kernels import Kernel
-from distscore.threads import one_blas_thread
 
 MOST_POINTS = 20_000
 _FEWEST_CANDIDATES = 4096
@@ -58,7 +58,7 @@ def best_report(
 
 def _mean_embedding(kernel: Kernel, points: Array, rows: Array) -> Array:
     at, belief = side("candidates", points), side("belief", rows)
-    summation = crossing_of(at.samples.singly, belief.samples, Summing(kernel), fewest_rows=1)
+    summation = crossing_of(at.samples.singly, belief.samples, SumOptions(kernel), fewest_rows=1)
     fields = {"sums": Field(("point",))}
     sums = summation.computation(
         (at, belief), fields, lambda known: {"sums": summation.crossed(0, known)}, {"point": len(points)}

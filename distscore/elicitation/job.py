@@ -4,15 +4,15 @@ from typing import Literal, Self
 
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
-from distscore.data.catalog import Catalog
+from distscore.core.errors import InputError
 from distscore.elicitation.market import market_round
 from distscore.elicitation.report_spec import ReportSpec
 from distscore.elicitation.score import Sampling, score_reports
 from distscore.elicitation.wagering import wagering_round
 from distscore.engine.layout import Computation
-from distscore.errors import InputError
 from distscore.gram.arguments import Side
 from distscore.gram.spec import GramJob, KernelSpec, SamplesSpec
+from distscore.io.catalog import Catalog
 from distscore.spec import Spec
 
 

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from distscore.arrays import Array, Box, slices_up_to
-from distscore.engine.plan import Inputs, Known, Stage, State, concatenated, unit_seconds
+from distscore.core.arrays import Array, Box, slices_up_to
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, concatenated, unit_seconds
 from distscore.gram.samples import BLOCK_BYTES, Panels, Samples, survey_of
 from distscore.kernels.kernels import Gaussian
 
@@ -54,7 +54,7 @@ class LogSums(Stage):
         x_span, y_span = self._spans(unit)
         return [*self.x.reads(x_span), *self.y.reads(y_span)]
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         x_span, y_span = self._spans(unit)
         points, sums = self.y.block(inputs, y_span).points, []
         for report in slices_up_to(x_span, self.x.rows):
@@ -65,7 +65,7 @@ class LogSums(Stage):
             sums.append(logs.sum())
         return {"sums": np.array(sums)}
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return concatenated(earlier, later)
 
     def _spans(self, unit: int) -> tuple[slice, slice]:

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distscore.arrays import Data
+from distscore.core.arrays import Data
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Entries, Reading
 from distscore.elicitation.forms import DRAWS, coded, rows_of, shaped_like
 from distscore.elicitation.score import REWARD, score_reports
-from distscore.engine.joined import joined
+from distscore.engine.combined import joined
 from distscore.engine.layout import Computation, Field
-from distscore.engine.plan import State
+from distscore.engine.plan import PartialResult
 from distscore.gram.arguments import Dims, NanPolicy, Side, matched, side
-from distscore.gram.summation import Summing
+from distscore.gram.summation import SumOptions
 from distscore.kernels.kernels import Kernel
 
 if TYPE_CHECKING:
@@ -48,7 +48,9 @@ def settle_market(
     """
     reading = Reading(kernel, sample_dim, nan_policy, draws, seed)
     entries, first = reading.participants(reports, forecaster_dim), reading.report("opening", opening)
-    return market_round(entries, first, reading.outcomes(outcomes, entries), Summing(kernel), liquidity, fee).dataset()
+    return market_round(
+        entries, first, reading.outcomes(outcomes, entries), SumOptions(kernel), liquidity, fee
+    ).dataset()
 
 
 def escrow(
@@ -95,7 +97,7 @@ def worst_case_loss(
 
 
 def market_round(
-    entries: Entries, opening: Side, outcomes: Side, summing: Summing, liquidity: float, fee: float
+    entries: Entries, opening: Side, outcomes: Side, summing: SumOptions, liquidity: float, fee: float
 ) -> Computation:
     checks.require_one_rule(summing.kernel)
     dims, rule = (entries.dim,), {**REWARD, **summing.attrs, "pooling": "sum"}
@@ -116,7 +118,7 @@ def market_round(
     return Computation(plan, replace(scored.layout, fields={**fields, **scored.layout.fields}))
 
 
-def _payoffs(liquidity: float, fee: float, bounds: tuple[float, float], states: list[State]) -> State:
+def _payoffs(liquidity: float, fee: float, bounds: tuple[float, float], states: list[PartialResult]) -> PartialResult:
     opened, scored = states
     between, within = (np.append(opened[name], scored[name]) for name in ("mean_between", "mean_within"))
     payout, held, fees = liquidity * np.diff(between), liquidity * np.diff(within) / 2, fee * scored["n_samples"]
@@ -140,4 +142,4 @@ def _worst_loss(between: Data, diagonal: Data, within: Data) -> Data:
 def _mean_within(report: Side, kernel: Kernel) -> float:
     checks.require_one_rule(kernel)
     any_outcome = side("outcomes", shaped_like(report, rows_of(report)[:1]))
-    return float(score_reports(Entries.of_array(report), any_outcome, Summing(kernel), 0).values()["mean_within"])
+    return float(score_reports(Entries.of_array(report), any_outcome, SumOptions(kernel), 0).values()["mean_within"])

@@ -5,14 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from distscore.data.catalog import Catalog
-from distscore.data.formats import open_store
-from distscore.data.labelled import chosen
-from distscore.data.tables import is_table
+from distscore.core.errors import InputError
 from distscore.elicitation.entries import Entries
-from distscore.errors import InputError
 from distscore.gram.arguments import USUAL_SET_DIMS
 from distscore.gram.spec import Intake, SamplesSpec
+from distscore.io.catalog import Catalog
+from distscore.io.formats import open_store
+from distscore.io.labelled import chosen
+from distscore.io.tables.table import is_table
 
 
 class ReportSpec(SamplesSpec):

@@ -3,15 +3,15 @@
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from distscore.arrays import Data
+from distscore.core.arrays import Data
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Entries, Reading
 from distscore.elicitation.forms import DRAWS
 from distscore.engine.layout import Computation, Field
-from distscore.engine.plan import State
+from distscore.engine.plan import PartialResult
 from distscore.gram.arguments import Dims, NanPolicy, Side
 from distscore.gram.sampled import Variances, from_sampled_sums
-from distscore.gram.summation import Method, Summing
+from distscore.gram.summation import Method, SumOptions
 from distscore.gram.sums import Sums, from_sums
 from distscore.kernels.kernels import Kernel, require_fixed_kernel
 from distscore.kernels.pairwise import Precision
@@ -54,7 +54,7 @@ def sample_score(
     reading = Reading(kernel, sample_dim, nan_policy, draws, seed)
     entries = reading.entries(report, forecaster_dim, report_weights)
     realised = reading.outcomes(outcomes, entries, outcome_weights)
-    computation = score_reports(entries, realised, Summing(kernel, method, precision), fee)
+    computation = score_reports(entries, realised, SumOptions(kernel, method, precision), fee)
     return computation.variable("sample_score", labelled=entries.is_labelled or realised.is_xarray)
 
 
@@ -83,7 +83,7 @@ def stochastic_score(
     entries = reading.entries(report, forecaster_dim)
     sampling = Sampling(pairs_per_row, cross_pairs)
     return score_reports(
-        entries, reading.outcomes(outcomes, entries), Summing(kernel, seed=seed), fee, sampling
+        entries, reading.outcomes(outcomes, entries), SumOptions(kernel, seed=seed), fee, sampling
     ).dataset()
 
 
@@ -93,13 +93,15 @@ class Sampling(NamedTuple):
 
 
 def score_reports(
-    entries: Entries, outcomes: Side, summing: Summing, fee: float, sampling: Sampling | None = None
+    entries: Entries, outcomes: Side, summing: SumOptions, fee: float, sampling: Sampling | None = None
 ) -> Computation:
     require_fixed_kernel(summing.kernel)
     return entries.scored(partial(_score_batch, outcomes, summing, checks.fee(fee), sampling))
 
 
-def _score_batch(outcomes: Side, summing: Summing, fee: float, sampling: Sampling | None, reports: Side) -> Computation:
+def _score_batch(
+    outcomes: Side, summing: SumOptions, fee: float, sampling: Sampling | None, reports: Side
+) -> Computation:
     fields = _fields(tuple(reports.set_sizes), summing, fee, "empirical" if sampling is None else "stochastic")
     if sampling is None:
         return from_sums(reports, outcomes, summing, fields, partial(_scores, fee), within_y=False)
@@ -109,7 +111,7 @@ def _score_batch(outcomes: Side, summing: Summing, fee: float, sampling: Samplin
     return from_sampled_sums(reports, outcomes, summing, fields, estimate, within_y=False, **sampling._asdict())
 
 
-def _fields(sets: tuple[str, ...], summing: Summing, fee: float, estimator: str) -> dict[str, Field]:
+def _fields(sets: tuple[str, ...], summing: SumOptions, fee: float, estimator: str) -> dict[str, Field]:
     dims, mean = summing.dims + sets, {"weight": "outcome_weight", **summing.attrs}
     return {
         "sample_score": Field(
@@ -125,7 +127,7 @@ def _fields(sets: tuple[str, ...], summing: Summing, fee: float, estimator: str)
     }
 
 
-def _scores(fee: float, sums: Sums) -> State:
+def _scores(fee: float, sums: Sums) -> PartialResult:
     between, within = sums.mean_between, sums.x.mean(unbiased=False)
     return {
         "sample_score": between - within / 2 - fee * sums.x.count,
@@ -139,5 +141,5 @@ def _scores(fee: float, sums: Sums) -> State:
     }
 
 
-def _stochastic_scores(fee: float, sums: Sums, variances: Variances) -> State:
+def _stochastic_scores(fee: float, sums: Sums, variances: Variances) -> PartialResult:
     return _scores(fee, sums) | {"standard_error": (variances.between + variances.x / 4) ** 0.5}

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from distscore.arrays import Array
-from distscore.errors import InputError, RunError
-from distscore.threads import one_blas_thread
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError, RunError
+from distscore.core.threads import one_blas_thread
 
 # A smooth kernel on a fine grid has a matrix that is singular to rounding. Without this share of its scale on the
 # diagonal, prices could ripple by a tenth at no cost.

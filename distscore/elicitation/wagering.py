@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distscore.arrays import Array, Data, as_text, is_labelled, is_pandas
-from distscore.data.labels import reordering
+from distscore.core.arrays import Array, Data, as_text, is_labelled, is_pandas
+from distscore.core.errors import InputError
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Entries, Reading
 from distscore.elicitation.forms import DRAWS
 from distscore.elicitation.score import REWARD, score_reports
 from distscore.engine.layout import Computation, Field
-from distscore.engine.plan import State
-from distscore.errors import InputError
+from distscore.engine.plan import PartialResult
 from distscore.gram.arguments import Dims, NanPolicy, Side
-from distscore.gram.summation import Summing
+from distscore.gram.summation import SumOptions
 from distscore.kernels.kernels import Kernel
+from distscore.labels.matching import reordering
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -48,10 +48,10 @@ def settle_wagers(
     """
     reading = Reading(kernel, sample_dim, nan_policy, draws, seed)
     entries = reading.participants(reports, forecaster_dim)
-    return wagering_round(entries, reading.outcomes(outcomes, entries), Summing(kernel), wagers).dataset()
+    return wagering_round(entries, reading.outcomes(outcomes, entries), SumOptions(kernel), wagers).dataset()
 
 
-def wagering_round(entries: Entries, outcomes: Side, summing: Summing, wagers: Data) -> Computation:
+def wagering_round(entries: Entries, outcomes: Side, summing: SumOptions, wagers: Data) -> Computation:
     low, high = checks.required_bounds(summing.kernel, "Wagering")
     stakes, scored = _stakes(wagers, entries), score_reports(entries, outcomes, summing, fee=0)
     dims, rule = (entries.dim,), {**REWARD, **summing.attrs, "pooling": "sum"}
@@ -64,7 +64,7 @@ def wagering_round(entries: Entries, outcomes: Side, summing: Summing, wagers: D
     return Computation(scored.plan.then(partial(_payments, stakes, high - low)), layout)
 
 
-def _payments(wagers: Array, kernel_range: float, scored: State) -> State:
+def _payments(wagers: Array, kernel_range: float, scored: PartialResult) -> PartialResult:
     scores = scored["sample_score"].ravel() / kernel_range
     profit = wagers * np.maximum(scores - np.average(scores, weights=wagers), -1)  # which only rounding could pass
     return scored | {"wager": wagers, "payment": wagers + profit, "profit": profit}

@@ -2,6 +2,5 @@
 
 A plan (`plan`) is stages of numbered units, whose states merge in one fixed order (`fold`). There are three ways to
 run one, and all give the same bits: at once (`eager`), as a Dask graph for the caller to compute (`lazy`), and as a
-job with checkpoints and a result store (`driver`), on the `workers` of this machine or of a `remote` cluster.
-The driver holds its `output` by a `lease`, from which any machine reads its `status`.
+job (`driver`), which keeps its work in a `store` and runs it on `executors`.
 """

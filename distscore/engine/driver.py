@@ -16,21 +16,21 @@ import numpy as np
 import xarray as xr
 
 import distscore
-from distscore.arrays import Source, is_lazy
-from distscore.blocks import Grid, StoredBlocks, forget_blocks, store_behind
-from distscore.engine import results
-from distscore.engine.attempts import Workers
-from distscore.engine.checkpoints import Checkpoints
-from distscore.engine.lease import Lease
+from distscore.core.arrays import Source, is_lazy
+from distscore.core.blocks import Grid, StoredBlocks, forget_blocks, store_behind
+from distscore.core.errors import DistscoreError, RunError
+from distscore.engine.estimate import ProgressEstimate
+from distscore.engine.executors.attempts import Workers
+from distscore.engine.executors.local import ExecutionOptions
 from distscore.engine.memory import Projection
-from distscore.engine.output import SOURCE_DIGEST, Output
-from distscore.engine.patience import described, may_pass
-from distscore.engine.plan import Plan, State, require_few_units
+from distscore.engine.plan import PartialResult, Plan, require_few_units
 from distscore.engine.progress import Progress
+from distscore.engine.retries import described, is_transient
 from distscore.engine.rounds import Accept, Unit, carry_out
-from distscore.engine.tally import Tally
-from distscore.engine.workers import Venue
-from distscore.errors import DistscoreError, RunError
+from distscore.engine.store import results
+from distscore.engine.store.checkpoints import Checkpoints
+from distscore.engine.store.lease import Lease
+from distscore.engine.store.output import SOURCE_DIGEST, Output
 
 log = logging.getLogger(__name__)
 
@@ -86,14 +86,14 @@ def _self_reading(source: Any) -> Source:
     return source if store is None else StoredBlocks(Grid(source.chunks), store)
 
 
-def drive(work: Work, output: Output, lease: Lease, venue: Venue, progress: Progress) -> None:
+def drive(work: Work, output: Output, lease: Lease, execution: ExecutionOptions, progress: Progress) -> None:
     """Run what is missing of a job whose output is held, and publish its result."""
     try:
-        with venue.open(Projection.of(work.plan), lease, work.sources.files()) as workers:
+        with execution.open(Projection.of(work.plan), lease, work.sources.files()) as workers:
             lease.note(state="running")
             _finish(work, output, _Runner(work, lease, workers, progress))
     except Exception as error:
-        if not (isinstance(error, OSError) or may_pass(error)):
+        if not (isinstance(error, OSError) or is_transient(error)):
             raise
         reason = f"The job stopped with {described(error)}. Finished units are kept; run it again to resume."
         raise RunError(reason) from None
@@ -137,7 +137,7 @@ class _Number(NamedTuple):
         return f"unit {self.unit} of {self.stage!r}"
 
 
-def _run_numbered(samples: Mapping[str, Unit], number: _Number) -> State:
+def _run_numbered(samples: Mapping[str, Unit], number: _Number) -> PartialResult:
     return samples[number.stage]._replace(number=number.unit).run()
 
 
@@ -145,16 +145,16 @@ class _Runner:
     """Runs the units that have no checkpoint. Only the driver writes, so a task may safely run twice or late."""
 
     def __init__(self, work: Work, lease: Lease, workers: Workers, progress: Progress) -> None:
-        self.lease, self.tally = lease, Tally(work.plan.stages)
+        self.lease, self.tally = lease, ProgressEstimate(work.plan.stages)
         self._workers, self._sources, self._progress = workers, work.sources, progress
-        self._unsaved: dict[str, dict[int, State]] = defaultdict(dict)
+        self._unsaved: dict[str, dict[int, PartialResult]] = defaultdict(dict)
         self._unsaved_bytes = 0
         self._started = self._next_save = time.monotonic()
 
     def digests(self, checkpoints: Checkpoints, digest: Callable[[Any], bytes], pieces: Sequence[Any]) -> list[bytes]:
         """Those that took long are kept, so that a resumed job need not read all of an untouched input again."""
 
-        digests, unsaved = dict(checkpoints.load(_IDENTIFY)), dict[int, State]()
+        digests, unsaved = dict(checkpoints.load(_IDENTIFY)), dict[int, PartialResult]()
         started = saved_at = time.monotonic()
 
         def deliver(finished: Sequence[tuple[Any, bytes]]) -> None:
@@ -177,7 +177,7 @@ class _Runner:
         return [digests[number]["digest"].tobytes() for number in range(len(pieces))]
 
     def run_units(self, checkpoints: Checkpoints, units: Sequence[Unit], accept: Accept) -> None:
-        def deliver(finished: Sequence[tuple[_Number, State]]) -> None:
+        def deliver(finished: Sequence[tuple[_Number, PartialResult]]) -> None:
             for number, state in finished:
                 self._unsaved[number.stage][number.unit] = state
                 self._unsaved_bytes += sum(values.nbytes for values in state.values())

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from distscore.core.threads import on_all_cores, one_blas_thread
 from distscore.engine.plan import Plan, Result
 from distscore.engine.rounds import Accept, Unit, carry_out
-from distscore.threads import on_all_cores, one_blas_thread
 
 SECONDS_WORTH_THREADS = 0.001
 

@@ -1,6 +1,6 @@
 """The one order in which states merge: a tree over the units' numbers. It makes every scheduler give the same bits."""
 
-from distscore.engine.plan import Stage, State
+from distscore.engine.plan import PartialResult, Stage
 
 FAN_IN = 16
 
@@ -18,10 +18,10 @@ class Fold:
         self._levels = [branches(stage.units)]
         while len(self._levels[-1]) > 1:
             self._levels.append(branches(len(self._levels[-1])))
-        self._waiting: dict[tuple[int, int], State] = {}
-        self._started: dict[tuple[int, int], tuple[int, State]] = {}
+        self._waiting: dict[tuple[int, int], PartialResult] = {}
+        self._started: dict[tuple[int, int], tuple[int, PartialResult]] = {}
 
-    def add(self, node: int, state: State, level: int = 0) -> None:
+    def add(self, node: int, state: PartialResult, level: int = 0) -> None:
         self._waiting[level, node] = state
         if level == len(self._levels):
             return
@@ -38,6 +38,6 @@ class Fold:
             self.add(parent, merged, level + 1)
 
     @property
-    def merged(self) -> State:
+    def merged(self) -> PartialResult:
         """The state of all the units, once each has been added."""
         return self._waiting[len(self._levels), 0]

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from distscore.arrays import Data, is_lazy
+from distscore.core.arrays import Data, is_lazy
 from distscore.engine import eager
-from distscore.engine.plan import Plan, State
+from distscore.engine.plan import PartialResult, Plan
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -34,7 +34,7 @@ class Layout:
     def shape(self, name: str) -> tuple[int, ...]:
         return tuple(self.sizes[dim] for dim in self.fields[name].dims)
 
-    def shaped(self, values: Mapping[str, Any]) -> State:
+    def shaped(self, values: Mapping[str, Any]) -> PartialResult:
         return {name: values[name].astype(about.dtype).reshape(self.shape(name)) for name, about in self.fields.items()}
 
     def dataset(self, values: Mapping[str, Any]) -> "xr.Dataset":
@@ -49,7 +49,7 @@ class Layout:
 class Computation:
     """A plan and the layout of its results: the one thing behind both a Python function and a job."""
 
-    plan: Plan[State]
+    plan: Plan[PartialResult]
     layout: Layout
 
     def values(self) -> dict[str, Any]:

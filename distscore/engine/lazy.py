@@ -10,16 +10,16 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from distscore.arrays import Array, Box, Source, is_lazy
-from distscore.blocks import BlockIndex, ComputedBlocks, Direct, Grid, StoredBlocks, store_behind
+from distscore.core.arrays import Array, Box, Source, is_lazy
+from distscore.core.blocks import BlockIndex, ComputedBlocks, Direct, Grid, StoredBlocks, store_behind
 from distscore.engine.fold import branches
-from distscore.engine.plan import Inputs, Known, Plan, Stage, State
+from distscore.engine.plan import Inputs, PartialResult, Plan, Stage, StageResults
 from distscore.engine.rounds import Unit
 
 _BLOCK_BYTES_OF_NUMPY_INPUT = "16MiB"
 
 
-def arrays(plan: Plan[State], templates: Mapping[str, tuple[tuple[int, ...], str]]) -> dict[str, Any]:
+def arrays(plan: Plan[PartialResult], templates: Mapping[str, tuple[tuple[int, ...], str]]) -> dict[str, Any]:
     """The plan's results as Dask arrays that share one graph. `templates` gives each one's shape and dtype."""
     graph, results = Graph(plan.inputs), dict[str, TaskRef]()
     for stage in plan.stages:
@@ -129,25 +129,25 @@ def _gathered(about: tuple[str, Grid, Any], touched: tuple[BlockIndex, ...], *bl
     return about[0], ComputedBlocks(about[1], about[2], dict(zip(touched, blocks, strict=True)))
 
 
-def _run(stage: Stage, unit: int, known: Known, *regions: tuple[str, Source]) -> State:
+def _run(stage: Stage, unit: int, known: StageResults, *regions: tuple[str, Source]) -> PartialResult:
     return Unit(stage, unit, joined(regions), known).run() if stage.wanted(known) else {}
 
 
-def _merge(stage: Stage, *states: State) -> State:
+def _merge(stage: Stage, *states: PartialResult) -> PartialResult:
     return reduce(stage.merge, states) if any(states) else {}
 
 
-def _conclude(stage: Stage, merged: State, known: Known) -> State:
+def _conclude(stage: Stage, merged: PartialResult, known: StageResults) -> PartialResult:
     return stage.conclude(merged, known) if stage.wanted(known) else {}
 
 
-def _zipped(names: tuple[str, ...], *states: State) -> Known:
+def _zipped(names: tuple[str, ...], *states: PartialResult) -> StageResults:
     return dict(zip(names, states, strict=True))
 
 
-def _finish(finish: Callable[[Known], State], known: Known) -> State:
+def _finish(finish: Callable[[StageResults], PartialResult], known: StageResults) -> PartialResult:
     return finish(known)
 
 
-def _pick(result: State, name: str) -> Array:
+def _pick(result: PartialResult, name: str) -> Array:
     return result[name]

@@ -9,9 +9,9 @@ from typing import Any
 import psutil
 from dask.utils import format_bytes, parse_bytes
 
-from distscore.blocks import StoredBlocks
+from distscore.core.blocks import StoredBlocks
+from distscore.core.errors import InputError
 from distscore.engine.plan import Plan
-from distscore.errors import InputError
 
 PROCESS_BYTES = 350 * 2**20  # Python, the libraries and the compiler
 

@@ -8,11 +8,11 @@ from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from distscore.arrays import Array, Box, Source
-from distscore.errors import InputError
+from distscore.core.arrays import Array, Box, Source
+from distscore.core.errors import InputError
 
-State: TypeAlias = dict[str, Array]  # no object arrays: states are stored without pickle
-Known: TypeAlias = Mapping[str, State]  # the results of earlier stages, by name
+PartialResult: TypeAlias = dict[str, Array]  # no object arrays: states are stored without pickle
+StageResults: TypeAlias = Mapping[str, PartialResult]  # the results of earlier stages, by name
 Inputs: TypeAlias = Mapping[str, Source]
 Result = TypeVar("Result")
 Other = TypeVar("Other")
@@ -61,7 +61,7 @@ class Stage(ABC):
         """What to tell users who may have to wait for this fallback."""
         return ""
 
-    def wanted(self, known: Known) -> bool:
+    def wanted(self, known: StageResults) -> bool:
         """A stage that earlier results make needless runs nothing, and its result is empty."""
         return True
 
@@ -70,13 +70,13 @@ class Stage(ABC):
         return ()
 
     @abstractmethod
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State: ...
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult: ...
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         """Combine the states of two adjacent runs of units, changing neither."""
         return added(earlier, later)
 
-    def conclude(self, merged: State, known: Known) -> State:
+    def conclude(self, merged: PartialResult, known: StageResults) -> PartialResult:
         """Turn the state of all the units into the stage's result, or raise if it shows the input to be bad."""
         return merged
 
@@ -86,11 +86,11 @@ def require_few_units(units: int) -> None:
         raise InputError(f"This job has {units:,} units of work, and the limit is {MOST_UNITS:,}. Split it.")
 
 
-def added(earlier: State, later: State) -> State:
+def added(earlier: PartialResult, later: PartialResult) -> PartialResult:
     return {name: earlier[name] + later[name] for name in earlier}
 
 
-def concatenated(earlier: State, later: State) -> State:
+def concatenated(earlier: PartialResult, later: PartialResult) -> PartialResult:
     return {name: np.concatenate([earlier[name], later[name]]) for name in earlier}
 
 
@@ -98,7 +98,7 @@ def concatenated(earlier: State, later: State) -> State:
 class Plan(Generic[Result]):
     inputs: Inputs
     stages: Sequence[Stage]
-    finish: Callable[[Known], Result]
+    finish: Callable[[StageResults], Result]
     result_memory: int = 0  # projected bytes of the merged states and the result
 
     def then(self, step: Callable[[Result], Other]) -> "Plan[Other]":
@@ -117,14 +117,14 @@ class Plan(Generic[Result]):
 
 @dataclass(frozen=True)
 class _Chained(Generic[Result, Other]):
-    first: Callable[[Known], Result]
+    first: Callable[[StageResults], Result]
     second: Callable[[Result], Other]
 
-    def __call__(self, known: Known) -> Other:
+    def __call__(self, known: StageResults) -> Other:
         return self.second(self.first(known))
 
 
-def given_to(stage: Stage, known: Known) -> Known:
+def given_to(stage: Stage, known: StageResults) -> StageResults:
     return {name: known[name] for name in stage.needs}
 
 

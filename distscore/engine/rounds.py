@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from distscore.core.threads import one_blas_thread
 from distscore.engine.fold import Fold
-from distscore.engine.plan import Inputs, Known, Plan, Result, Stage, State, given_to
-from distscore.threads import one_blas_thread
+from distscore.engine.plan import Inputs, PartialResult, Plan, Result, Stage, StageResults, given_to
 
 
 class Unit(NamedTuple):
@@ -14,27 +14,29 @@ class Unit(NamedTuple):
     stage: Stage
     number: int
     inputs: Inputs
-    known: Known
+    known: StageResults
 
-    def run(self) -> State:
+    def run(self) -> PartialResult:
         with one_blas_thread():
             return self.stage.run(self.number, self.inputs, self.known)
 
 
-Accept: TypeAlias = Callable[[Unit, State], None]
+Accept: TypeAlias = Callable[[Unit, PartialResult], None]
 RunUnits: TypeAlias = Callable[[Sequence[Unit], Accept], None]
 
 
 def carry_out(plan: Plan[Result], run_units: RunUnits) -> Result:
     """`run_units` must hand every unit's state to its second argument once, in any order."""
-    known: dict[str, State] = {}
+    known: dict[str, PartialResult] = {}
     for stages in plan.rounds():
         wanted = [stage for stage in stages if stage.wanted(given_to(stage, known))]
         known |= {stage.name: {} for stage in stages} | _results(wanted, plan.inputs, known, run_units)
     return plan.finish(known)
 
 
-def _results(stages: Sequence[Stage], inputs: Inputs, known: Known, run_units: RunUnits) -> dict[str, State]:
+def _results(
+    stages: Sequence[Stage], inputs: Inputs, known: StageResults, run_units: RunUnits
+) -> dict[str, PartialResult]:
     folds = {stage.name: Fold(stage) for stage in stages}
     given = {stage.name: given_to(stage, known) for stage in stages}
     units = [Unit(stage, number, inputs, given[stage.name]) for stage in stages for number in range(stage.units)]

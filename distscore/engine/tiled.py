@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from distscore.arrays import Array, Box, Source, is_lazy
-from distscore.blocks import Grid
+from distscore.core.arrays import Array, Box, Source, is_lazy
+from distscore.core.blocks import Grid
+from distscore.core.threads import on_all_cores, one_blas_thread
 from distscore.engine.eager import SECONDS_WORTH_THREADS
-from distscore.engine.plan import Inputs, State, added
-from distscore.threads import on_all_cores, one_blas_thread
+from distscore.engine.plan import Inputs, PartialResult, added
 
 
 class Tiled(ABC):
@@ -30,12 +30,12 @@ class Tiled(ABC):
     def reads(self, box: Box, piece: int) -> Iterable[tuple[str, Box]]: ...
 
     @abstractmethod
-    def run(self, box: Box, piece: int, inputs: Inputs) -> State: ...
+    def run(self, box: Box, piece: int, inputs: Inputs) -> PartialResult: ...
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return added(earlier, later)
 
-    def finish(self, box: Box, merged: State) -> State:
+    def finish(self, box: Box, merged: PartialResult) -> PartialResult:
         """The tile's block of each output."""
         return merged
 
@@ -49,7 +49,7 @@ def _eager(work: Tiled, inputs: Inputs) -> dict[str, Array]:
     boxes = list(work.grid)
     mapper = on_all_cores if len(boxes) * work.pieces > 1 and work.seconds > SECONDS_WORTH_THREADS else map
 
-    def keep(box: Box, merged: State) -> None:
+    def keep(box: Box, merged: PartialResult) -> None:
         for name, block in work.finish(box, merged).items():
             results[name][(slice(None),) * len(work.outputs[name]) + box] = block
 
@@ -81,20 +81,20 @@ def _lazy(work: Tiled, inputs: Inputs, read_once: Collection[str]) -> dict[str, 
     }
 
 
-def _whole_tile(work: Tiled, number: int, *regions: tuple[str, Source]) -> State:
+def _whole_tile(work: Tiled, number: int, *regions: tuple[str, Source]) -> PartialResult:
     return _finish(work, number, _run(work, number, 0, *regions))
 
 
-def _run(work: Tiled, number: int, piece: int, *regions: tuple[str, Source]) -> State:
+def _run(work: Tiled, number: int, piece: int, *regions: tuple[str, Source]) -> PartialResult:
     from distscore.engine.lazy import joined
 
     with one_blas_thread():
         return work.run(work.grid.numbered(number), piece, joined(regions))
 
 
-def _merge(work: Tiled, *states: State) -> State:
+def _merge(work: Tiled, *states: PartialResult) -> PartialResult:
     return reduce(work.merge, states)
 
 
-def _finish(work: Tiled, number: int, merged: State) -> State:
+def _finish(work: Tiled, number: int, merged: PartialResult) -> PartialResult:
     return work.finish(work.grid.numbered(number), merged)

@@ -8,11 +8,11 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from distscore.arrays import Array, Data, Source, as_list, is_labelled, is_pandas, one_array
-from distscore.checks import numbers
-from distscore.data.labels import reordering
-from distscore.errors import InputError, listed, require_choice, unknown
+from distscore.core.arrays import Array, Data, Source, as_list, is_labelled, is_pandas, one_array
+from distscore.core.checks import numbers
+from distscore.core.errors import InputError, listed, require_choice, unknown
 from distscore.gram.samples import Samples
+from distscore.labels.matching import reordering
 
 Dims: TypeAlias = Hashable | Sequence[Hashable] | None  # names, or numbers of axes
 NanPolicy: TypeAlias = Literal["raise", "omit"]

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array, Box, parts_of
-from distscore.engine.plan import Inputs, Known
-from distscore.errors import InputError
+from distscore.core.arrays import Array, Box, parts_of
+from distscore.core.errors import InputError
+from distscore.engine.plan import Inputs, StageResults
 from distscore.gram.groups import Grouping
 from distscore.gram.samples import Block
 from distscore.gram.survey import Survey
@@ -43,7 +43,7 @@ class Binning:
     def groupings(self) -> tuple[Grouping, ...]:
         return tuple(_Bins(survey.samples, self, side) for side, survey in enumerate(self.surveys))
 
-    def shares(self, known: Known) -> Shares:
+    def shares(self, known: StageResults) -> Shares:
         return self.shares_of([int(known[survey.name]["count"][0]) for survey in self.surveys])
 
     def shares_of(self, counts: Sequence[int]) -> Shares:
@@ -68,7 +68,7 @@ class _Bins(Grouping):
     def expected(self) -> int:
         return self.binning.shares_of([survey.samples.size for survey in self.binning.surveys]).bins[self.side] + 1
 
-    def count(self, known: Known) -> int:
+    def count(self, known: StageResults) -> int:
         return self.binning.shares(known).bins[self.side] + 1
 
     @property
@@ -79,7 +79,7 @@ class _Bins(Grouping):
         may_skip_rows = self.samples.omit_nan or self.samples.weight_axes is not None
         return self.samples.reads(slice(self._survey.start_of_part(span.start), span.stop) if may_skip_rows else span)
 
-    def groups_of(self, block: Block, inputs: Inputs, span: slice, known: Known) -> Array:
+    def groups_of(self, block: Block, inputs: Inputs, span: slice, known: StageResults) -> Array:
         size, bins = self.binning.shares(known)
         count = int(known[self._survey.name]["count"][0])
         ranks = np.arange(len(block.weights)) + self._counted_before(span.start, count, inputs, known)
@@ -92,7 +92,7 @@ class _Bins(Grouping):
     def _survey(self) -> Survey:
         return self.binning.surveys[self.side]
 
-    def _counted_before(self, position: int, count: int, inputs: Inputs, known: Known) -> int:
+    def _counted_before(self, position: int, count: int, inputs: Inputs, known: StageResults) -> int:
         if count == self.samples.size:
             return position
         start = self._survey.start_of_part(position)

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from distscore.arrays import Array, slices_up_to
+from distscore.core.arrays import Array, slices_up_to
 from distscore.gram.samples import BLOCK_BYTES
 from distscore.kernels.kernels import Kernel
 from distscore.kernels.pairwise import Precision, Runs, Spans

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from distscore.arrays import Array, Box
-from distscore.engine.plan import Inputs, Known, Stage, State, concatenated
+from distscore.core.arrays import Array, Box
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, concatenated
 from distscore.gram.samples import Samples
 from distscore.gram.survey import Survey
 
@@ -52,17 +52,17 @@ class Draw(Stage):
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return self._survey.reads(unit)
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         survey, span = self._survey, self._survey.panels[unit]
         block = survey.samples.block(inputs, span)
         ranks = self._drawn(known) - survey.counted_before(span.start, known)
         ranks = ranks[(ranks >= 0) & (ranks < len(block.points))]
         return {"points": block.points[ranks].astype(float), "positions": block.positions[ranks]}
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return concatenated(earlier, later)
 
-    def _drawn(self, known: Known) -> Array:
+    def _drawn(self, known: StageResults) -> Array:
         """Depends on the side's size and not on its place, so that swapping x and y gives the same rows."""
         counts = [int(known[name]["count"].sum()) for name in self.needs]
         count = counts[self.side]
@@ -92,10 +92,10 @@ class Drawn(Samples):
     def reads(self, span: slice) -> Iterator[tuple[str, Box]]:
         return iter(())
 
-    def among(self, inputs: Inputs, known: Known) -> Inputs:
+    def among(self, inputs: Inputs, known: StageResults) -> Inputs:
         return {**inputs, self.name: self.padded("points", known, np.nan)}
 
-    def padded(self, variable: str, known: Known, filler: float) -> Array:
+    def padded(self, variable: str, known: StageResults, filler: float) -> Array:
         parts = [known[draw][variable] for draw in self.draws]
         values = np.full(self.shape[:2] + parts[0].shape[1:], filler)
         for row, part in zip(values, parts, strict=True):

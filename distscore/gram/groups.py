@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array, Box
-from distscore.engine.plan import Inputs, Known, Stage, State
+from distscore.core.arrays import Array, Box
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults
 from distscore.gram.samples import Block, Samples, survey_of
 from distscore.gram.survey import Survey, pair_weight
 
@@ -58,9 +58,9 @@ class Grouping(ABC):
         """The number of groups if every row counts."""
 
     @abstractmethod
-    def groups_of(self, block: Block, inputs: Inputs, span: slice, known: Known) -> Array: ...
+    def groups_of(self, block: Block, inputs: Inputs, span: slice, known: StageResults) -> Array: ...
 
-    def count(self, known: Known) -> int:
+    def count(self, known: StageResults) -> int:
         return self.expected
 
     @property
@@ -75,7 +75,7 @@ class Grouping(ABC):
     def reads(self, span: slice) -> Iterable[tuple[str, Box]]:
         return self.samples.reads(span)
 
-    def block(self, inputs: Inputs, span: slice, known: Known) -> Grouped:
+    def block(self, inputs: Inputs, span: slice, known: StageResults) -> Grouped:
         block = self.samples.block(inputs, span)
         return Grouped(block.points, block.weights, self.groups_of(block, inputs, span, known))
 
@@ -87,7 +87,7 @@ class Sets(Grouping):
     def expected(self) -> int:
         return self.samples.sets
 
-    def groups_of(self, block: Block, inputs: Inputs, span: slice, known: Known) -> Array:
+    def groups_of(self, block: Block, inputs: Inputs, span: slice, known: StageResults) -> Array:
         return np.zeros(len(block.weights), np.int16) if self.expected == 1 else block.positions // self.samples.rows
 
 
@@ -113,7 +113,7 @@ class Labels(Grouping):
     def reads(self, span: slice) -> Iterable[tuple[str, Box]]:
         return [*self.samples.reads(span), *self.samples.column_reads(self.name, self.axes, span)]
 
-    def groups_of(self, block: Block, inputs: Inputs, span: slice, known: Known) -> Array:
+    def groups_of(self, block: Block, inputs: Inputs, span: slice, known: StageResults) -> Array:
         labels = self.samples.column(inputs[self.name], self.axes, span)
         distinct = self.distinct.astype(labels.dtype) if labels.dtype.kind == "T" else self.distinct
         return np.asarray(distinct.searchsorted(labels[block.positions - span.start]))
@@ -153,7 +153,7 @@ class Census(Stage):
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return self.grouping.reads(self.survey.panels[unit])
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         rows, groups = self.grouping.block(inputs, self.survey.panels[unit], known), self.grouping.count(known)
         count = np.bincount(rows.groups, minlength=groups)
         pairs = count * (count - 1.0)
@@ -168,6 +168,6 @@ class Census(Stage):
             "diagonal": np.bincount(rows.groups, diagonal, groups),
         }
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         totals = super().merge(earlier, later)
         return totals | {"pair_weight": totals["pair_weight"] + 2 * earlier["weight"] * later["weight"]}

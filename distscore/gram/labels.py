@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from distscore.arrays import Array, Data, is_lazy, is_pandas
-from distscore.errors import InputError
+from distscore.core.arrays import Array, Data, is_lazy, is_pandas
+from distscore.core.errors import InputError
 from distscore.gram.arguments import Side, along_rows
 from distscore.gram.groups import MOST_GROUPS, Grouping, Labels, Sets
 

@@ -6,8 +6,8 @@ from typing import cast
 
 import numpy as np
 
-from distscore.arrays import Array
-from distscore.engine.plan import Inputs, Known, Stage, State
+from distscore.core.arrays import Array
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults
 from distscore.gram.draws import Draw
 from distscore.gram.survey import Survey
 from distscore.kernels.kernels import LADDER_RUNGS, MEDIAN_RUNG, BandwidthKernel, Energy, Kernel
@@ -29,7 +29,7 @@ def median_needed_by(kernel: Kernel) -> tuple[str, ...]:
     return (MEDIAN,) if kernel.needs_median else ()
 
 
-def settled(kernel: Kernel, known: Known) -> Kernel:
+def settled(kernel: Kernel, known: StageResults) -> Kernel:
     """The kernel with numbers for the bandwidths that depend on the data."""
     if not kernel.needs_median:
         return kernel
@@ -65,7 +65,7 @@ class _Median(Stage):
     def memory(self) -> int:
         return 8 * self.rows * (3 * self.rows + 4 * self.features)
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         points = np.concatenate([known[name]["points"] for name in self.draws])
         distances = -Energy().matrix(points, points)[0][np.tri(len(points), k=-1, dtype=bool)]
         # Where every drawn row is the same, nothing sets a scale.

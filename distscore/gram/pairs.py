@@ -9,10 +9,10 @@ from math import isqrt
 
 import numpy as np
 
-from distscore.arrays import Array, Box, slices_up_to
-from distscore.engine.plan import Inputs, Known, Stage, State, unit_seconds
+from distscore.core.arrays import Array, Box, slices_up_to
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, unit_seconds
 from distscore.gram.devices import Device
-from distscore.gram.hours import ESTIMATES, LONG_SECONDS
+from distscore.gram.long_runs import ESTIMATES, LONG_SECONDS
 from distscore.gram.median import median_needed_by, settled
 from distscore.gram.samples import BLOCK_BYTES, Block, Panels, Samples
 from distscore.kernels.kernels import Kernel
@@ -23,7 +23,7 @@ _FEWEST_ROWS_OF_ANY_PANEL = 1024
 _FEW_POINTS = 128  # too few to fill the lanes
 
 
-def merged_by_set(earlier: State, later: State) -> State:
+def merged_by_set(earlier: PartialResult, later: PartialResult) -> PartialResult:
     """Add states that span only the sets from their `first_set` on, so that they stay small when there are many."""
     starts = [int(state["first_set"]) for state in (earlier, later)]
     stop = max(start + state["sums"].shape[1] for start, state in zip(starts, (earlier, later), strict=True))
@@ -53,7 +53,7 @@ class Pairs(Stage):
         """The rows of x and of y that the unit pairs."""
 
     @abstractmethod
-    def _sums(self, kernel: Kernel, inputs: Inputs, known: Known, x: Block, y_span: slice) -> Iterator[Array]:
+    def _sums(self, kernel: Kernel, inputs: Inputs, known: StageResults, x: Block, y_span: slice) -> Iterator[Array]:
         """Terms, as (bandwidth, row of x), that add up to each row's sum over its partners in the span."""
 
     @property
@@ -73,7 +73,7 @@ class Pairs(Stage):
     def advice(self) -> str:
         return ESTIMATES if 2 * self.seconds >= LONG_SECONDS else ""
 
-    def wanted(self, known: Known) -> bool:
+    def wanted(self, known: StageResults) -> bool:
         return self.unless is None or not known[self.unless]
 
     @cached_property
@@ -89,7 +89,7 @@ class Pairs(Stage):
         x_span, y_span = self.spans(unit)
         return [*self.x.reads(x_span), *self.y.reads(y_span)]
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         kernel, (x_span, y_span), rows = settled(self.kernel, known), self.spans(unit), self.x.rows
         inputs, first_set = self.x.among(inputs, known), x_span.start // rows
         sums = np.zeros((kernel.outputs, (x_span.stop - 1) // rows + 1 - first_set))
@@ -102,7 +102,7 @@ class Pairs(Stage):
                 sums[:, sets - first_set] += np.add.reduceat(by_row, starts, axis=1)
         return {"first_set": np.array(first_set), "sums": sums}
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return merged_by_set(earlier, later)
 
     @property
@@ -148,7 +148,7 @@ class Between(Pairs):
         x_panel, y_panel = divmod(unit, len(self._panels[1]))
         return self._panels[0][x_panel], self._panels[1][y_panel]
 
-    def _sums(self, kernel: Kernel, inputs: Inputs, known: Known, x: Block, y_span: slice) -> Iterator[Array]:
+    def _sums(self, kernel: Kernel, inputs: Inputs, known: StageResults, x: Block, y_span: slice) -> Iterator[Array]:
         for y in self._blocks(self.y, inputs, y_span):
             if self.x.sets == 1 and len(x.weights) < _FEW_POINTS < len(y.weights):
                 # Only the total is needed, so y can lie across the lanes, and the rows of x share the sum by weight.
@@ -183,7 +183,7 @@ class Within(Pairs):
         earlier = cell - later * (later - 1) // 2
         return panels[group * panels.parts + earlier], panels[group * panels.parts + later]
 
-    def _sums(self, kernel: Kernel, inputs: Inputs, known: Known, x: Block, y_span: slice) -> Iterator[Array]:
+    def _sums(self, kernel: Kernel, inputs: Inputs, known: StageResults, x: Block, y_span: slice) -> Iterator[Array]:
         set_ends = (x.positions // self.x.rows + 1) * self.x.rows
         beyond = slice(max(y_span.start, int(x.positions[-1]) + 1), min(y_span.stop, int(set_ends[-1])))
         itself = [x] if y_span.start <= x.positions[0] else []

@@ -12,15 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array, Box, length, slices_up_to
+from distscore.core.arrays import Array, Box, length, slices_up_to
+from distscore.core.errors import InputError
 from distscore.engine.layout import Computation, Field
-from distscore.engine.plan import Inputs, Known, Stage, State, unit_seconds
-from distscore.errors import InputError
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, unit_seconds
 from distscore.gram.arguments import Side, matched
 from distscore.gram.median import median_needed_by, settled
 from distscore.gram.pairs import merged_by_set
 from distscore.gram.samples import Block, Panels, Samples, survey_of
-from distscore.gram.summation import Summation, Summing, finite
+from distscore.gram.summation import GramPlan, SumOptions, finite
 from distscore.gram.sums import Sums, crossing_of, side_sums
 from distscore.kernels.kernels import Kernel
 
@@ -40,9 +40,9 @@ class Variances(NamedTuple):
 def from_sampled_sums(
     x: Side,
     y: Side,
-    summing: Summing,
+    summing: SumOptions,
     fields: Mapping[str, Field],
-    estimate: Callable[[Sums, Variances], State],
+    estimate: Callable[[Sums, Variances], PartialResult],
     *,
     pairs_per_row: float = 5,
     cross_pairs: bool = False,
@@ -54,7 +54,7 @@ def from_sampled_sums(
         raise InputError(f"pairs_per_row must be above 0 and at most {MOST_PAIRS_PER_ROW:,}, not {pairs_per_row!r}.")
     y = matched(x, y)
     sides = (x.samples, y.samples)
-    summation = Summation(summing, sides, fewest_rows) if cross_pairs else crossing_of(*sides, summing, fewest_rows)
+    summation = GramPlan(summing, sides, fewest_rows) if cross_pairs else crossing_of(*sides, summing, fewest_rows)
     sampled = partial(SampledPairs, kernel=summing.kernel, pairs_per_row=float(pairs_per_row), seed=summing.seed)
     stages = {"x": sampled(x.samples, x.samples)}
     if within_y:
@@ -67,8 +67,11 @@ def from_sampled_sums(
 
 
 def _finish(
-    estimate: Callable[[Sums, Variances], State], summation: Summation, stages: dict[str, str], known: Known
-) -> State:
+    estimate: Callable[[Sums, Variances], PartialResult],
+    summation: GramPlan,
+    stages: dict[str, str],
+    known: StageResults,
+) -> PartialResult:
     found = {term: known[name] for term, name in stages.items()}
     x, y = (
         side_sums(
@@ -141,7 +144,7 @@ class SampledPairs(Stage):
         return [*self.x.reads(self._panels[unit]), *partners]
 
     @np.errstate(over="ignore", invalid="ignore")  # the finished sums are checked
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         kernel, span, partners = settled(self.kernel, known), self._panels[unit], self._partners(unit)
         own, generator = _Sets.read(self.x, inputs, span), self._generator(unit, 0)
         sets = slice(first_set := span.start // self.x.rows, first_set + len(own.weights))
@@ -161,7 +164,7 @@ class SampledPairs(Stage):
             mean, variance = means.mean(axis=0), means.var(axis=0, ddof=1) / len(partners)
         return {"first_set": np.array(first_set), "sums": mean * all_weight, "variances": variance}
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return merged_by_set(earlier, later)
 
     @property
@@ -186,7 +189,7 @@ class SampledPairs(Stage):
     def _generator(self, unit: int, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, unit, purpose, *self.name.encode()])
 
-    def _weight(self, samples: Samples, sets: slice, known: Known) -> Array:
+    def _weight(self, samples: Samples, sets: slice, known: StageResults) -> Array:
         return known[survey_of(samples)]["weight"][sets if samples.sets > 1 else slice(None)]
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array, Box, Source, even_slice, length, parts_of
-from distscore.engine.plan import Inputs, Known
+from distscore.core.arrays import Array, Box, Source, even_slice, length, parts_of
+from distscore.engine.plan import Inputs, StageResults
 
 BLOCK_BYTES = 32 * 2**20
 
@@ -94,7 +94,7 @@ class Samples:
         """The stages that must be over before the rows are used."""
         return (survey_of(self),)
 
-    def among(self, inputs: Inputs, known: Known) -> Inputs:
+    def among(self, inputs: Inputs, known: StageResults) -> Inputs:
         """Inputs that include these samples."""
         return inputs
 

@@ -7,20 +7,20 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import NonNegativeInt, model_serializer, model_validator
 
-from distscore.arrays import as_list
-from distscore.data.catalog import Catalog, MissingChunks
-from distscore.data.formats import open_store
-from distscore.data.labelled import chosen
-from distscore.data.spellings import warn_if_alike
-from distscore.data.tables import Table, is_table, open_table
-from distscore.errors import InputError, listed, require_choice
+from distscore.core.arrays import as_list
+from distscore.core.errors import InputError, listed, require_choice
 from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, side
 from distscore.gram.labels import Split, by_dimension, by_labels
 from distscore.gram.spooled import Spooled
-from distscore.gram.summation import Method, Summing
+from distscore.gram.summation import Method, SumOptions
+from distscore.io.catalog import Catalog, MissingChunks
+from distscore.io.formats import open_store
+from distscore.io.labelled import chosen
+from distscore.io.tables.table import Table, is_table, open_table
 from distscore.kernels.custom import Delta
 from distscore.kernels.kernels import KERNELS, Kernel, parameters
 from distscore.kernels.pairwise import Precision
+from distscore.labels.spellings import warn_if_alike
 from distscore.spec import ComputedJob, Spec, TableSpec
 
 log = logging.getLogger(__name__)
@@ -144,8 +144,8 @@ class GramJob(ComputedJob):
     seed: NonNegativeInt = 0
 
     @property
-    def summing(self) -> Summing:
-        return Summing(self.kernel.build(), self.method, self.precision, self.seed)
+    def summing(self) -> SumOptions:
+        return SumOptions(self.kernel.build(), self.method, self.precision, self.seed)
 
     def intake(self, catalog: Catalog) -> Intake:
         return Intake(catalog, self.nan_policy, self.kernel.name == "delta")

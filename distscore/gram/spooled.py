@@ -16,13 +16,13 @@ import numpy as np
 import xarray as xr
 from cachetools import LRUCache, cached
 
-from distscore.arrays import Array, Box
-from distscore.data.labelled import BLOCK_BYTES
-from distscore.data.labels import plain
-from distscore.data.spellings import folded
-from distscore.data.table_sql import database
-from distscore.data.tables import Table
-from distscore.errors import InputError
+from distscore.core.arrays import Array, Box
+from distscore.core.errors import InputError
+from distscore.io.labelled import BLOCK_BYTES
+from distscore.io.tables.sql import database
+from distscore.io.tables.table import Table
+from distscore.labels.matching import plain
+from distscore.labels.spellings import folded
 
 _BATCH_VALUES = 2**20
 _SPOOLS_KEPT = 4

@@ -7,19 +7,20 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from distscore.arrays import Array
-from distscore.checks import seed_of
+from distscore.core.arrays import Array
+from distscore.core.checks import seed_of
+from distscore.core.errors import InputError, require_choice
+from distscore.core.threads import one_blas_thread
 from distscore.engine.layout import Computation, Field, Layout
-from distscore.engine.plan import Known, Plan, Stage, State
-from distscore.errors import InputError, require_choice
+from distscore.engine.plan import PartialResult, Plan, Stage, StageResults
 from distscore.gram.arguments import Side
 from distscore.gram.devices import Cpu, Device
 from distscore.gram.groups import Grouping
-from distscore.gram.hours import warn_if_long
 from distscore.gram.linear.counting import Counting
-from distscore.gram.linear.shortcut import Question, Shortcut
+from distscore.gram.linear.fast_method import FastMethod, SumRequest
 from distscore.gram.linear.sketching import Sketching
 from distscore.gram.linear.sorting import Sorting
+from distscore.gram.long_runs import warn_if_long
 from distscore.gram.median import MEDIAN, median_stages
 from distscore.gram.pairs import Between, Pairs
 from distscore.gram.samples import Samples
@@ -27,7 +28,6 @@ from distscore.gram.survey import Survey
 from distscore.gram.tables import assembled
 from distscore.kernels.kernels import BandwidthKernel, Kernel, Polynomial, require_kernel
 from distscore.kernels.pairwise import SMALLEST, Precision
-from distscore.threads import one_blas_thread
 
 Method: TypeAlias = Literal["auto", "direct"]
 
@@ -35,7 +35,7 @@ _SECONDS_WORTH_A_SHORTCUT = 7e-4
 
 
 @dataclass(frozen=True)
-class Summing:
+class SumOptions:
     """How to sum a kernel."""
 
     kernel: Kernel
@@ -63,10 +63,10 @@ class Summing:
 
 
 @dataclass(frozen=True)
-class Summation:
+class GramPlan:
     """A table of sums over the groups of the `sources`, each source's sum at each set of the `targets`, or both."""
 
-    summing: Summing
+    summing: SumOptions
     sides: tuple[Samples, ...]  # all that are checked
     fewest_rows: int = 1
     sources: tuple[Grouping, ...] = ()
@@ -79,16 +79,16 @@ class Summation:
     def surveys(self) -> tuple[Survey, ...]:
         return tuple(Survey(side, self.summing.kernel, self.fewest_rows) for side in self.sides)
 
-    def is_direct(self, known: Known) -> bool:
+    def is_direct(self, known: StageResults) -> bool:
         return self._shortcut is None or (self._shortcut.choice is not None and not known[self._shortcut.choice])
 
-    def table(self, known: Known) -> Array:
+    def table(self, known: StageResults) -> Array:
         """Sums over the ordered pairs of two different rows, as (bandwidth, group, group)."""
         if self._shortcut is None or self.is_direct(known):
             return finite(assembled(self.sources, known))
         return finite(self._shortcut.table(known))
 
-    def crossed(self, source: int, known: Known) -> Array:
+    def crossed(self, source: int, known: StageResults) -> Array:
         """As (bandwidth, set of the targets)."""
         if self._shortcut is None or self.is_direct(known):
             return finite(known[self._crossings[source].name]["sums"])
@@ -98,7 +98,7 @@ class Summation:
         self,
         given: Sequence[Side],
         fields: Mapping[str, Field],
-        finish: Callable[[Known], State],
+        finish: Callable[[StageResults], PartialResult],
         sizes: Mapping[str, int] | None = None,
         coords: Mapping[str, Any] | None = None,
         *,
@@ -135,7 +135,7 @@ class Summation:
         return [Between(targets, one.samples.pooled, kernel, device) for one in self.sources] if targets else []
 
     @cached_property
-    def _shortcut(self) -> Shortcut | None:
+    def _shortcut(self) -> FastMethod | None:
         summing = self.summing
         seconds = sum(stage.seconds for stage in self.tabulating or self._crossings)
         # `seconds_per_pair` overstates these two, and must stay as it is since it numbers the units.
@@ -144,12 +144,12 @@ class Summation:
             return None
         by_name = {survey.samples.name: survey for survey in self.surveys}
         surveys = tuple(by_name[source.samples.name] for source in self.sources)
-        question = Question(
+        question = SumRequest(
             summing.kernel, self.sources, surveys, bool(self.tabulating), self.targets, seconds, summing.seed
         )
         return Counting.offer(question) or Sorting.offer(question) or Sketching.offer(question)
 
-    def _finish(self, finish: Callable[[Known], State], known: Known) -> State:
+    def _finish(self, finish: Callable[[StageResults], PartialResult], known: StageResults) -> PartialResult:
         if 0 < max(known[survey.name]["largest"] for survey in self.surveys) < SMALLEST:
             raise InputError(f"Every value is smaller than {SMALLEST:g}, where squares vanish. Scale the data up.")
         method = "direct" if self._shortcut is None or self.is_direct(known) else self._shortcut.method

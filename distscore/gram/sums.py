@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.engine.layout import Computation, Field
-from distscore.engine.plan import Known, State
+from distscore.engine.plan import PartialResult, StageResults
 from distscore.gram.arguments import Side, matched
 from distscore.gram.groups import MOST_GROUPS, Sets
 from distscore.gram.pairs import Between, Within
 from distscore.gram.samples import Samples, survey_of
-from distscore.gram.summation import Summation, Summing, finite
+from distscore.gram.summation import GramPlan, SumOptions, finite
 
 # A smaller set's own pairs cost less than its place in a table, so then only the sums between the sides take shortcuts.
 _FEWEST_ROWS_TO_TABULATE = 2048
@@ -54,9 +54,9 @@ class Sums(NamedTuple):
 def from_sums(
     x: Side,
     y: Side,
-    summing: Summing,
+    summing: SumOptions,
     fields: Mapping[str, Field],
-    estimate: Callable[[Sums], State],
+    estimate: Callable[[Sums], PartialResult],
     *,
     within_y: bool = True,
     fewest_rows: int = 1,
@@ -67,21 +67,21 @@ def from_sums(
     return summation.computation((x, y), fields, partial(_finish, estimate, summation))
 
 
-def summation_of(x: Samples, y: Samples, summing: Summing, fewest_rows: int, *, within_y: bool = True) -> Summation:
+def summation_of(x: Samples, y: Samples, summing: SumOptions, fewest_rows: int, *, within_y: bool = True) -> GramPlan:
     """The summation from whose results `sums_of` takes the Gram sums."""
     within = tuple(Within(one, one, summing.kernel, summing.device) for one in ((x, y) if within_y else (x,)))
     if x.sets > 1 and (x.sets > MOST_GROUPS or x.rows < _FEWEST_ROWS_TO_TABULATE):
         return replace(crossing_of(x, y, summing, fewest_rows), others=within)
     direct = (Between(x, y, summing.kernel, summing.device), *within)
-    return Summation(summing, (x, y), fewest_rows, (Sets(x), Sets(y)), direct)
+    return GramPlan(summing, (x, y), fewest_rows, (Sets(x), Sets(y)), direct)
 
 
-def crossing_of(x: Samples, y: Samples, summing: Summing, fewest_rows: int) -> Summation:
+def crossing_of(x: Samples, y: Samples, summing: SumOptions, fewest_rows: int) -> GramPlan:
     """Of the sums between the sides alone."""
-    return Summation(summing, (x, y), fewest_rows, (Sets(y),), targets=x)
+    return GramPlan(summing, (x, y), fewest_rows, (Sets(y),), targets=x)
 
 
-def sums_of(summation: Summation, known: Known) -> Sums:
+def sums_of(summation: GramPlan, known: StageResults) -> Sums:
     x, y = summation.sides
     if summation.tabulating and not summation.is_direct(known):
         table = summation.table(known)
@@ -95,7 +95,7 @@ def sums_of(summation: Summation, known: Known) -> Sums:
     return Sums(next(sides), next(sides), summation.crossed(0, known) if between is None else between)
 
 
-def side_sums(samples: Samples, off_diagonal: Array | None, known: Known) -> SideSums:
+def side_sums(samples: Samples, off_diagonal: Array | None, known: StageResults) -> SideSums:
     """Where the side's own pairs were not summed, that sum is NaN."""
     totals = {name: known[survey_of(samples)][name] for name in SideSums._fields[:-1]}
     if off_diagonal is None:
@@ -104,5 +104,5 @@ def side_sums(samples: Samples, off_diagonal: Array | None, known: Known) -> Sid
     return SideSums(**totals, off_diagonal=finite(off_diagonal))
 
 
-def _finish(estimate: Callable[[Sums], State], summation: Summation, known: Known) -> State:
+def _finish(estimate: Callable[[Sums], PartialResult], summation: GramPlan, known: StageResults) -> PartialResult:
     return estimate(sums_of(summation, known))

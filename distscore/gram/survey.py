@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from distscore.arrays import Array, Box
-from distscore.engine.plan import Inputs, Known, Stage, State, concatenated
-from distscore.errors import InputError
+from distscore.core.arrays import Array, Box
+from distscore.core.errors import InputError
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, concatenated
 from distscore.gram.samples import Panels, Samples, survey_of
 from distscore.kernels.kernels import Kernel
 from distscore.kernels.pairwise import LARGEST
@@ -55,7 +55,7 @@ class Survey(Stage):
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return self.samples.reads(self.panels[unit])
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         samples, span = self.samples, self.panels[unit]
         points, weights = samples.points(inputs, span), samples.weights(inputs, span)
         omitted = samples.omitted(points, weights)
@@ -79,10 +79,10 @@ class Survey(Stage):
             "largest": np.array([largest]),
         }
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return concatenated(earlier, later)
 
-    def conclude(self, merged: State, known: Known) -> State:
+    def conclude(self, merged: PartialResult, known: StageResults) -> PartialResult:
         parts = {name: merged[name].reshape(self.samples.sets, -1) for name in merged if name != "largest"}
         totals = {name: part.sum(axis=1) for name, part in parts.items()}
         totals["pair_weight"] += pair_weight(parts["weight"])
@@ -98,7 +98,7 @@ class Survey(Stage):
             "counted_before": merged["count"].cumsum() - merged["count"],
         }
 
-    def counted_before(self, position: int, known: Known) -> int:
+    def counted_before(self, position: int, known: StageResults) -> int:
         """How many rows count before the panel that starts at this position."""
         return int(known[self.name]["counted_before"][self._part_at(position)])
 

@@ -6,8 +6,8 @@ from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
-from distscore.arrays import Array, Box, length, slices_up_to
-from distscore.engine.plan import Inputs, Known, State, added
+from distscore.core.arrays import Array, Box, length, slices_up_to
+from distscore.engine.plan import Inputs, PartialResult, StageResults, added
 from distscore.gram.devices import FEWEST_TABLE_POINTS, Device
 from distscore.gram.groups import Grouped, Grouping
 from distscore.gram.median import settled
@@ -61,7 +61,7 @@ class _Table(Pairs):
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return [read for one, span in zip(self.groupings, self.spans(unit), strict=True) for read in one.reads(span)]
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         kernel, (x, y), is_within = settled(self.kernel, known), self.groupings, self.x.name == self.y.name
         x_parts, y_parts = (slices_up_to(span, self._block_rows) for span in self.spans(unit))
         table = np.zeros((kernel.outputs, x.count(known), y.count(known)))
@@ -74,7 +74,7 @@ class _Table(Pairs):
                     add_pairs(table, kernel, own, y.block(inputs, y_part, known).in_order(), self.device)
         return {"table": table}
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return added(earlier, later)
 
 
@@ -97,7 +97,7 @@ def table_stages(groupings: tuple[Grouping, ...], kernel: Kernel, device: Device
     ]
 
 
-def assembled(groupings: tuple[Grouping, ...], known: Known) -> Array:
+def assembled(groupings: tuple[Grouping, ...], known: StageResults) -> Array:
     """The results of `table_stages`, as one symmetric table over the groups of all sides."""
     edges = np.cumsum([0, *(grouping.count(known) for grouping in groupings)])
     spans = {one.samples.name: slice(*ends) for one, ends in zip(groupings, pairwise(edges), strict=True)}

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from distscore.arrays import Array, slices_up_to
-from distscore.errors import InputError
+from distscore.core.arrays import Array, slices_up_to
+from distscore.core.errors import InputError
 from distscore.kernels.kernels import Kernel
 from distscore.kernels.pairwise import LARGEST, Precision, Spans
 

@@ -7,7 +7,7 @@ share the measures. Formulas are named tuples because numba compiles, and caches
 
 from typing import NamedTuple, TypeAlias
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.kernels.compiler import polymorphic
 from distscore.kernels.elementary import LOG2_E, exp2, real_power, whole_power
 from distscore.kernels.simd import Vector, minimum, sqrt

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
-from distscore.arrays import Array, Data, slices_up_to, unmasked
-from distscore.errors import InputError
+from distscore.core.arrays import Array, Data, slices_up_to, unmasked
+from distscore.core.errors import InputError
 from distscore.kernels import formulas, pairwise
 from distscore.kernels.pairwise import LARGEST, SMALLEST, Precision, Spans
 

@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
-from distscore.arrays import Array, length, rounded_up, slices_up_to
+from distscore.core.arrays import Array, length, rounded_up, slices_up_to
+from distscore.core.threads import one_blas_thread
 from distscore.kernels import tiles
 from distscore.kernels.formulas import Formula, PolynomialFormula
 from distscore.kernels.simd import aligned_zeros, lanes
-from distscore.threads import one_blas_thread
 
 Precision: TypeAlias = Literal["float64", "float32"]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.kernels.compiler import compiled, inlined, polymorphic, reordering
 from distscore.kernels.formulas import Formula, value
 from distscore.kernels.simd import Vector, add_to, any_less, element, load, store, where_less, zeros

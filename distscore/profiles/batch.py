@@ -13,9 +13,9 @@ from typing import Any, Self
 import dask.config
 from pydantic import PositiveInt, model_validator
 
-from distscore.engine.link import Access
-from distscore.engine.patience import described
-from distscore.errors import InputError, RunError
+from distscore.core.errors import InputError, RunError
+from distscore.engine.executors.link import Access
+from distscore.engine.retries import described
 from distscore.profiles import slurm
 from distscore.profiles.profile import DASK_SETTINGS, PRIVATE_HTTP, Duration, Profile, from_extra, private_folder
 from distscore.profiles.staffing import Staffing

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from distscore.errors import InputError
+from distscore.core.errors import InputError
 from distscore.profiles.profile import from_extra
 
 ROLES = ("scheduler", "worker", "client")

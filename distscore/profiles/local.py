@@ -8,10 +8,10 @@ from typing import Literal
 import dask.config
 from pydantic import PositiveInt
 
-from distscore.engine.link import Access
+from distscore.core.threads import cores
+from distscore.engine.executors.link import Access
 from distscore.engine.memory import bytes_available
 from distscore.profiles.profile import DASK_SETTINGS, PRIVATE_HTTP, Profile, Size, from_extra
-from distscore.threads import cores
 
 
 class LocalProfile(Profile):

@@ -12,10 +12,10 @@ from typing import Annotated
 from dask.utils import parse_timedelta
 from pydantic import AfterValidator
 
-from distscore.engine.link import Access
+from distscore.core.errors import InputError
+from distscore.engine.executors.link import Access
 from distscore.engine.memory import bytes_available
-from distscore.engine.patience import USUAL_SECONDS
-from distscore.errors import InputError
+from distscore.engine.retries import USUAL_SECONDS
 from distscore.spec import Place, Spec
 
 # Schedulers and workers serve their logs over plain HTTP, even with TLS and with the dashboard off.

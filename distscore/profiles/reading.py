@@ -2,7 +2,7 @@
 
 from typing import TypeAlias
 
-from distscore.errors import InputError, listed, require_choice
+from distscore.core.errors import InputError, listed, require_choice
 from distscore.profiles.batch import QUEUES, BatchProfile
 from distscore.profiles.local import LocalProfile
 from distscore.profiles.profile import Profile

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from distscore.engine.patience import described
-from distscore.errors import RunError
+from distscore.core.errors import RunError
+from distscore.engine.retries import described
 
 log = logging.getLogger(__name__)
 

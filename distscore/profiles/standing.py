@@ -9,14 +9,14 @@ from urllib.parse import urlsplit
 
 from pydantic import PositiveInt, model_validator
 
-from distscore.engine.link import Access
+from distscore.core.errors import InputError
+from distscore.core.paths import refuse_credentials
+from distscore.core.threads import cores
+from distscore.engine.executors.link import Access
 from distscore.engine.memory import bytes_available
-from distscore.errors import InputError
-from distscore.places import refuse_credentials
 from distscore.profiles.certificates import files_of
 from distscore.profiles.profile import PRIVATE_HTTP, Profile, Size
 from distscore.spec import Place
-from distscore.threads import cores
 
 
 class StandingProfile(Profile):

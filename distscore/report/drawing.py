@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from distscore.errors import printable
+from distscore.core.errors import printable
 from distscore.report.select import spelled
 from distscore.report.table import cell_text
 

@@ -18,9 +18,9 @@ import tomli_w
 import xarray as xr
 from matplotlib.figure import Figure
 
-from distscore.engine.results import open_results
-from distscore.errors import InputError
-from distscore.places import OutputGuard
+from distscore.core.errors import InputError
+from distscore.core.paths import OutputGuard
+from distscore.engine.store.results import open_results
 from distscore.report.records import by_dimensions, cells
 from distscore.report.select import headline
 from distscore.report.table import Order, cell_text

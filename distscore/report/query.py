@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import xarray as xr
 
-from distscore.errors import InputError, listed, printable
+from distscore.core.errors import InputError, listed, printable
 from distscore.report.reduce import averaged, can_pool, extreme
 from distscore.report.select import headline, selected
 from distscore.report.table import Format, Order, aligned, cell_text, pieces

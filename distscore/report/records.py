@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from distscore.arrays import slices_up_to
+from distscore.core.arrays import slices_up_to
 from distscore.report.select import spelled
 
 _CELLS_AT_ONCE = 100_000

@@ -5,7 +5,7 @@ from typing import Literal
 
 import xarray as xr
 
-from distscore.errors import InputError, listed, require_choice
+from distscore.core.errors import InputError, listed, require_choice
 
 
 def can_pool(variable: xr.DataArray, dims: Sequence[str]) -> bool:

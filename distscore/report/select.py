@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from distscore.arrays import Array, as_text
-from distscore.data.labels import positions
-from distscore.errors import InputError, listed, require_choice
+from distscore.core.arrays import Array, as_text
+from distscore.core.errors import InputError, listed, require_choice
+from distscore.labels.matching import positions
 
 _SELECTION = re.compile(r"([^<>!]+?)([=~])(.+)", re.DOTALL)
 _DATE = re.compile(r"[0-9]{4}(-[0-9]{2}){0,2}([T ][0-9]{2}(:[0-9]{2}){0,2}Z?)?")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from distscore.errors import InputError, printable, require_choice
+from distscore.core.errors import InputError, printable, require_choice
 from distscore.report.records import by_dimensions, cells, columns, frames
 
 Format: TypeAlias = Literal["table", "csv", "json"]

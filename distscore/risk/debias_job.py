@@ -6,9 +6,9 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from distscore.data.catalog import Catalog
+from distscore.core.errors import InputError
 from distscore.engine.layout import Computation
-from distscore.errors import InputError
+from distscore.io.catalog import Catalog
 from distscore.risk.debiasing.groups import Groups, conditions_of
 from distscore.risk.debiasing.plan import Debiasing, result_fields
 from distscore.risk.debiasing.surveys import ReportsSpec

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from distscore.arrays import Array
-from distscore.errors import InputError
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError
 
 SLACK = 1e-6  # what float32 or a spreadsheet does to a probability
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from distscore.data.catalog import Catalog
 from distscore.engine.layout import Computation
+from distscore.io.catalog import Catalog
 from distscore.risk.forecaster.rules import Rule, named_rule
 from distscore.risk.forecaster.utilities import NamedFamily
 from distscore.risk.simulation.experiment import recovery

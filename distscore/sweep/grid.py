@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError
 from distscore.engine.layout import Field, Layout
-from distscore.errors import InputError
 
 Cell: TypeAlias = Mapping[str, Any]  # one value of each parameter
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from distscore.engine.plan import Inputs, Known, Stage, State, concatenated, require_few_units
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, concatenated, require_few_units
 from distscore.sweep.grid import Cell, Grid
 
 
@@ -28,9 +28,9 @@ class Experiment(ABC):
         """Projected peak bytes of one block."""
 
     @abstractmethod
-    def run(self, cell: Cell, block: int) -> State: ...
+    def run(self, cell: Cell, block: int) -> PartialResult: ...
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         """Combine adjacent runs of one cell's blocks, changing neither. By default, join them along the first axis."""
         return concatenated(earlier, later)
 
@@ -62,34 +62,34 @@ class Sweep(Stage):
     def memory(self) -> int:
         return self._memory
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         number = int(np.searchsorted(self._first_units, unit, side="right")) - 1
         return _keyed(str(number), self.experiment.run(self.grid[number], unit - int(self._first_units[number])))
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         merged, (before, after) = earlier | later, map(_by_cell, (earlier, later))
         for number in before.keys() & after.keys():
             merged |= _keyed(number, self.experiment.merge(before[number], after[number]))
         return merged
 
-    def results(self, known: Known) -> Iterator[tuple[Cell, State]]:
+    def results(self, known: StageResults) -> Iterator[tuple[Cell, PartialResult]]:
         """Each cell, in the grid's order, with the merged state of its blocks."""
         states = _by_cell(known[self.name])
         return ((cell, states[str(number)]) for number, cell in enumerate(self.grid))
 
 
-def stacked(states: Iterable[State]) -> State:
+def stacked(states: Iterable[PartialResult]) -> PartialResult:
     """The cells' arrays along a new first axis, which a layout over the grid then splits into its dimensions."""
     every = list(states)
     return {name: np.stack([state[name] for state in every]) for name in every[0]}
 
 
-def _keyed(number: str, state: State) -> State:
+def _keyed(number: str, state: PartialResult) -> PartialResult:
     return {f"{number}/{name}": values for name, values in state.items()}
 
 
-def _by_cell(state: State) -> dict[str, State]:
-    cells: dict[str, State] = {}
+def _by_cell(state: PartialResult) -> dict[str, PartialResult]:
+    cells: dict[str, PartialResult] = {}
     for key, values in state.items():
         number, _, name = key.partition("/")
         cells.setdefault(number, {})[name] = values

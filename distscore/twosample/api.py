@@ -2,19 +2,19 @@
 
 from typing import TYPE_CHECKING, Any
 
-from distscore.arrays import Data, is_labelled, is_pandas
+from distscore.core.arrays import Data, is_labelled, is_pandas
+from distscore.core.errors import InputError, unknown
 from distscore.engine.layout import Computation, Field, Layout
-from distscore.engine.plan import Known, Plan, State
-from distscore.errors import InputError, unknown
+from distscore.engine.plan import PartialResult, Plan, StageResults
 from distscore.gram.arguments import Dims, NanPolicy, matched, side
 from distscore.gram.labels import by_dimension, by_labels
 from distscore.gram.median import MEDIAN, median_stages
-from distscore.gram.summation import Method, Summing
+from distscore.gram.summation import Method, SumOptions
 from distscore.gram.survey import Survey
 from distscore.kernels.kernels import Gaussian, Kernel, Polynomial
 from distscore.kernels.pairwise import Precision
+from distscore.twosample.analysis import Testing, examine
 from distscore.twosample.approximate import USUAL_FREQUENCIES, USUAL_PAIRS_PER_ROW, Approximation, approximate
-from distscore.twosample.examination import Testing, examine
 from distscore.twosample.features import has_spectrum
 from distscore.twosample.matrix import compare_groups
 from distscore.twosample.mmd import compare, mmd_fields, sum_fields
@@ -53,7 +53,7 @@ def mmd2(
         nan_policy: "omit" leaves out the rows that hold a NaN.
         seed: For the rows drawn to find a median bandwidth, where there are more than 2,000.
     """
-    summing = Summing(kernel, method, precision, seed)
+    summing = SumOptions(kernel, method, precision, seed)
     first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     name = "mmd2" if unbiased else "mmd2_biased"
@@ -78,7 +78,7 @@ def gram_sums(
 
     The arguments are those of `mmd2`. The Dataset is lazy if the input is.
     """
-    summing = Summing(kernel, method, precision, seed)
+    summing = SumOptions(kernel, method, precision, seed)
     first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     return compare(first, second, summing, sum_fields(summing)).dataset()
@@ -111,7 +111,7 @@ def mmd_test(
         bins: How many the smaller side gets; by default 32.
         block_length: For time series: keep runs of at least this many consecutive rows together.
     """
-    summing = Summing(Gaussian() if kernel is None else kernel, method, precision, seed)
+    summing = SumOptions(Gaussian() if kernel is None else kernel, method, precision, seed)
     testing = Testing(permutations, kernel is None and permutations != 0, bins, block_length)
     first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
@@ -139,7 +139,7 @@ def witness(
     first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     points = side("at", at, sample_dim=sample_dim, nan_policy=nan_policy)
-    computation = witness_at(first, second, points, Summing(kernel, method, precision, seed))
+    computation = witness_at(first, second, points, SumOptions(kernel, method, precision, seed))
     return computation.variable("witness", labelled=any(one.is_xarray for one in (first, second, points)))
 
 
@@ -180,7 +180,7 @@ def mmd_matrix(
         by: A label for each row; the name of a column, coordinate or variable of x that holds them; or the name or
             number of a dimension along which the groups lie.
     """
-    summing = Summing(kernel, method, precision, seed)
+    summing = SumOptions(kernel, method, precision, seed)
     is_dimension = isinstance(by, int) or (isinstance(by, str) and is_labelled(x) and by in x.dims)
     if isinstance(by, str) and not is_dimension:
         x, by = _without_labels(x, by)
@@ -222,7 +222,7 @@ def approximate_mmd2(
         estimator: "features" uses so many random `frequencies`, and is the default for kernels with a bandwidth.
             "pairs" draws `pairs_per_row` random pairs for each row, and takes any kernel.
     """
-    summing = Summing(kernel, seed=seed)
+    summing = SumOptions(kernel, seed=seed)
     first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     estimator = estimator or ("features" if has_spectrum(kernel) else "pairs")
@@ -233,7 +233,7 @@ def median_distance(
     x: Data, y: Data = None, *, sample_dim: Dims = None, nan_policy: NanPolicy = "raise", seed: int = 0
 ) -> Data:
     """The median distance between the rows of x, or of x and y pooled: the value of `bandwidth="median"`."""
-    summing = Summing(Gaussian(), seed=seed)
+    summing = SumOptions(Gaussian(), seed=seed)
     sides = [side("x", x, sample_dim=sample_dim, nan_policy=nan_policy)]
     if y is not None:
         sides.append(matched(sides[0], side("y", y, sample_dim=sample_dim, nan_policy=nan_policy)))
@@ -244,5 +244,5 @@ def median_distance(
     return computation.variable("distance", labelled=any(one.is_xarray for one in sides))
 
 
-def _distance(known: Known) -> State:
+def _distance(known: StageResults) -> PartialResult:
     return known[MEDIAN]

@@ -5,13 +5,13 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from distscore.checks import whole_number
+from distscore.core.checks import whole_number
+from distscore.core.errors import InputError, require_choice
 from distscore.engine.layout import Computation, Field
-from distscore.engine.plan import Known, State
-from distscore.errors import InputError, require_choice
+from distscore.engine.plan import PartialResult, StageResults
 from distscore.gram.arguments import Side, matched
 from distscore.gram.sampled import Variances, from_sampled_sums
-from distscore.gram.summation import Summation, Summing
+from distscore.gram.summation import GramPlan, SumOptions
 from distscore.gram.sums import Sums, side_sums
 from distscore.twosample.features import Features, has_spectrum
 from distscore.twosample.mmd import estimates, mmd_fields, sum_fields, unpooled
@@ -23,7 +23,7 @@ USUAL_PAIRS_PER_ROW = 32
 
 
 def approximate(
-    x: Side, y: Side, summing: Summing, estimator: Approximation, frequencies: int, pairs_per_row: float
+    x: Side, y: Side, summing: SumOptions, estimator: Approximation, frequencies: int, pairs_per_row: float
 ) -> Computation:
     require_choice("approximation", estimator, ("features", "pairs"))
     fields = mmd_fields(summing) | {
@@ -39,16 +39,16 @@ def approximate(
         raise InputError(f'{summing.kernel} has no random features. Approximate it with "pairs".')
     y = matched(x, y)
     stages = tuple(Features(one.samples, summing.kernel, frequencies, summing.seed) for one in (x, y))
-    summation = Summation(summing, (x.samples, y.samples), 2, others=stages, approximation="random features")
+    summation = GramPlan(summing, (x.samples, y.samples), 2, others=stages, approximation="random features")
     return summation.computation((x, y), fields, partial(_from_features, stages))
 
 
-def _from_pairs(sums: Sums, variances: Variances) -> State:
+def _from_pairs(sums: Sums, variances: Variances) -> PartialResult:
     x, y = ((side.weight**2 / side.pair_weight) ** 2 for side in (sums.x, sums.y))
     return estimates(sums) | {"standard_error": np.sqrt(x * variances.x + y * variances.y + 4 * variances.between)}
 
 
-def _from_features(stages: tuple[Features, ...], known: Known) -> State:
+def _from_features(stages: tuple[Features, ...], known: StageResults) -> PartialResult:
     """Each frequency is a kernel of its own, and gives an independent estimate."""
     x, y = (known[stage.name]["sums"] for stage in stages)
     first, second = (side_sums(stage.samples, None, known) for stage in stages)

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from distscore.arrays import Array, Box, length, slices_up_to
-from distscore.engine.plan import Inputs, Known, Stage, State, unit_seconds
+from distscore.core.arrays import Array, Box, length, slices_up_to
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, unit_seconds
 from distscore.gram.median import median_needed_by, settled
 from distscore.gram.samples import Panels, Samples
 from distscore.kernels.kernels import BandwidthKernel, Gaussian, InverseMultiquadric, Kernel, Laplace, Matern
@@ -57,7 +57,7 @@ class Features(Stage):
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return self.samples.reads(self._panels[unit])
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         kernel, (points, weights, _) = settled(self.kernel, known), self.samples.block(inputs, self._panels[unit])
         assert isinstance(kernel, BandwidthKernel)
         points, sums = points.astype(float, copy=False), np.zeros((kernel.outputs, self.frequencies), complex)

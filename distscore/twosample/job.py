@@ -4,12 +4,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from distscore.data.catalog import Catalog
+from distscore.core.errors import InputError
 from distscore.engine.layout import Computation
-from distscore.errors import InputError
 from distscore.gram.spec import GramJob, SamplesSpec
+from distscore.io.catalog import Catalog
+from distscore.twosample.analysis import Testing, examine
 from distscore.twosample.approximate import USUAL_FREQUENCIES, USUAL_PAIRS_PER_ROW, Approximation, approximate
-from distscore.twosample.examination import Testing, examine
 from distscore.twosample.matrix import compare_groups
 
 USUAL_WITNESS_ROWS, MOST_WITNESS_ROWS = 1000, 10**6

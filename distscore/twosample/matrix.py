@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from distscore.engine.layout import Computation, Field
-from distscore.engine.plan import Known, State
+from distscore.engine.plan import PartialResult, StageResults
 from distscore.gram.groups import Census, census_of
 from distscore.gram.labels import Split
-from distscore.gram.summation import Summation, Summing
+from distscore.gram.summation import GramPlan, SumOptions
 from distscore.gram.sums import SideSums
 from distscore.gram.survey import Survey
 from distscore.gram.tables import table_stages
@@ -17,12 +17,12 @@ from distscore.twosample.mmd import ESTIMATORS, mmd_fields, require_modest_table
 DIMS = ("group", "other_group")
 
 
-def compare_groups(split: Split, summing: Summing) -> Computation:
+def compare_groups(split: Split, summing: SumOptions) -> Computation:
     samples, sources = split.side.samples, (split.grouping,)
     require_modest_table(summing.kernel, len(split.names), "groups")
     direct = tuple(table_stages(sources, summing.kernel, summing.device))
     census = Census(split.grouping, Survey(samples, summing.kernel))
-    summation = Summation(summing, (samples,), sources=sources, tabulating=direct, others=(census,))
+    summation = GramPlan(summing, (samples,), sources=sources, tabulating=direct, others=(census,))
     about = {"long_name": "weighted sum of the kernel over all pairs", **summing.attrs}
     fields = {name: Field(summing.dims + DIMS, field.attrs) for name, field in mmd_fields(summing).items()} | {
         "gram_sum": Field(summing.dims + DIMS, about, is_detail=True),
@@ -34,7 +34,7 @@ def compare_groups(split: Split, summing: Summing) -> Computation:
     return summation.computation((split.side,), fields, partial(_finish, summation), sizes, coords, by_set=False)
 
 
-def _finish(summation: Summation, known: Known) -> State:
+def _finish(summation: GramPlan, known: StageResults) -> PartialResult:
     """A group has no distance from itself. One with too few rows for an estimator gets NaN."""
     table, totals = summation.table(known), known[census_of(summation.sides[0])]
     omitted, weight = known[summation.surveys[0].name]["omitted"].sum(), totals["weight"]

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError
 from distscore.engine.layout import Computation, Field
-from distscore.engine.plan import State
-from distscore.errors import InputError
+from distscore.engine.plan import PartialResult
 from distscore.gram.arguments import Side
-from distscore.gram.summation import Summing
+from distscore.gram.summation import SumOptions
 from distscore.gram.sums import Sums, from_sums
 from distscore.kernels.kernels import Kernel
 
@@ -46,12 +46,12 @@ def unpooled(long_name: str) -> dict[str, Any]:
     return {"long_name": long_name, "pooling": "none"}
 
 
-def mmd_fields(summing: Summing) -> dict[str, Field]:
+def mmd_fields(summing: SumOptions) -> dict[str, Field]:
     attrs = {"long_name": "squared maximum mean discrepancy", "orientation": "lower is more alike", **summing.attrs}
     return {name: Field(summing.dims, {**attrs, "estimator": estimator}) for name, estimator in ESTIMATORS.items()}
 
 
-def sum_fields(summing: Summing) -> dict[str, Field]:
+def sum_fields(summing: SumOptions) -> dict[str, Field]:
     fields = {
         name: Field(summing.dims, {"long_name": text, **summing.attrs}, is_detail=True)
         for name, text in _KERNEL_SUMS.items()
@@ -61,12 +61,12 @@ def sum_fields(summing: Summing) -> dict[str, Field]:
     return fields
 
 
-def compare(x: Side, y: Side, summing: Summing, fields: dict[str, Field], *, fewest_rows: int = 1) -> Computation:
+def compare(x: Side, y: Side, summing: SumOptions, fields: dict[str, Field], *, fewest_rows: int = 1) -> Computation:
     """Any of `mmd_fields` and `sum_fields`."""
     return from_sums(x, y, summing, fields, estimates, fewest_rows=fewest_rows)
 
 
-def estimates(sums: Sums) -> State:
+def estimates(sums: Sums) -> PartialResult:
     values = {name: squared_mmd(sums, unbiased=estimator == "unbiased") for name, estimator in ESTIMATORS.items()}
     for name, side in {"x": sums.x, "y": sums.y}.items():
         values |= {f"{total}_{name}": value for total, value in side._asdict().items()}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array, length, slices_up_to
+from distscore.core.arrays import Array, length, slices_up_to
 
 _TIE = 1e-12  # of the mean size of a kernel value
 _VALUES_AT_ONCE = 2**20

@@ -4,13 +4,13 @@ from itertools import product
 
 import numpy as np
 
-from distscore.arrays import Array
-from distscore.engine.plan import State
+from distscore.core.arrays import Array
+from distscore.engine.plan import PartialResult
 
 FEWEST_GROUPS = 4
 
 
-def standard_error(table: Array, x: State, y: State) -> Array:
+def standard_error(table: Array, x: PartialResult, y: PartialResult) -> Array:
     """For each bandwidth. x and y hold the `count`, `weight` and `pair_weight` of each side's groups.
 
     The variance has a part from single rows, which vanishes when the distributions are equal, and a part from pairs.

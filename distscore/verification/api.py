@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from distscore.arrays import Array, Data, is_labelled, is_lazy, unmasked
-from distscore.data.labels import reordering
-from distscore.errors import InputError, require_choice
+from distscore.core.arrays import Array, Data, is_labelled, is_lazy, unmasked
+from distscore.core.errors import InputError, require_choice
 from distscore.kernels.kernels import Energy, Kernel, require_fixed_kernel
+from distscore.labels.matching import reordering
 from distscore.verification.arguments import Arguments, Dims, Given, settled
 from distscore.verification.casewise import Casewise
-from distscore.verification.ensembles import Emphasis, Function, Interval, NanPolicy, require_weights
+from distscore.verification.ensembles import Function, Interval, NanPolicy, OutcomeWeighting, require_weights
 from distscore.verification.rules import Brier, Crps, Rule, estimator_attrs
 from distscore.verification.vector_rules import KernelScore, Variogram
 
@@ -46,7 +46,7 @@ def crps(
         parts: Return a Dataset of the `score`, its `skill` and `spread` parts, and the members that counted.
     """
     given = Given(forecast, observed, member_dim, member_weights)
-    emphasis = Emphasis(transform, threshold_weight, outcome_weight)
+    emphasis = OutcomeWeighting(transform, threshold_weight, outcome_weight)
     return _scored("crps", Crps(), given, emphasis, fair, nan_policy, parts)
 
 
@@ -75,7 +75,7 @@ def energy_score(
             still hold a NaN.
     """
     given = Given(forecast, observed, member_dim, member_weights, vector_dims, feature_weights, is_vector=True)
-    emphasis = Emphasis(transform, threshold_weight, outcome_weight)
+    emphasis = OutcomeWeighting(transform, threshold_weight, outcome_weight)
     return _scored("energy_score", KernelScore(Energy(), "energy score"), given, emphasis, fair, nan_policy, parts)
 
 
@@ -105,7 +105,7 @@ def kernel_score(
     """
     require_fixed_kernel(kernel)
     given = Given(forecast, observed, member_dim, member_weights, vector_dims, feature_weights)
-    emphasis = Emphasis(transform, threshold_weight, outcome_weight)
+    emphasis = OutcomeWeighting(transform, threshold_weight, outcome_weight)
     return _scored("kernel_score", KernelScore(kernel), given, emphasis, fair, nan_policy, parts)
 
 
@@ -137,7 +137,7 @@ def variogram_score(
     if not (isinstance(order, Real) and 0 < order <= 2):
         raise InputError(f"The order must be above 0 and at most 2, not {order!r}.")
     given = Given(forecast, observed, member_dim, member_weights, vector_dims, feature_weights, is_vector=True)
-    emphasis = Emphasis(transform, threshold_weight, outcome_weight)
+    emphasis = OutcomeWeighting(transform, threshold_weight, outcome_weight)
     return _scored("variogram_score", Variogram(float(order)), given, emphasis, fair, nan_policy, parts, pair_weights)
 
 
@@ -162,14 +162,14 @@ def brier_score(
         raise InputError(f"The thresholds must be a finite number or a list of such, not {thresholds!r}.")
     rule = Brier(tuple(map(float, values.flat)), is_list=bool(values.ndim))
     given = Given(forecast, observed, member_dim, member_weights)
-    return _scored("brier_score", rule, given, Emphasis(), fair, nan_policy, parts)
+    return _scored("brier_score", rule, given, OutcomeWeighting(), fair, nan_policy, parts)
 
 
 def _scored(
     name: str,
     rule: Rule,
     given: Given,
-    emphasis: Emphasis,
+    emphasis: OutcomeWeighting,
     fair: bool | float,
     nan_policy: NanPolicy,
     parts: bool,

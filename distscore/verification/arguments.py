@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from distscore.arrays import Data, Source, as_list, is_labelled, is_lazy, is_pandas
-from distscore.checks import numbers
-from distscore.data.views import Lookup, View
-from distscore.errors import InputError
+from distscore.core.arrays import Data, Source, as_list, is_labelled, is_lazy, is_pandas
+from distscore.core.checks import numbers
+from distscore.core.errors import InputError
+from distscore.labels.views import Lookup, View
 from distscore.verification.cases import Cases
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def source(name: str, data: Data) -> Any:
     if 0 in values.shape:
         raise InputError(f"{name} is empty: its shape is {values.shape}.")
     if is_lazy(values) and "zarr" in sys.modules:
-        from distscore.data.zarr_chunks import read_directly
+        from distscore.io.zarr_chunks import read_directly
 
         return read_directly(values)
     return values

@@ -8,13 +8,13 @@ from math import prod
 import numpy as np
 import xarray as xr
 
-from distscore.arrays import Array, Box, Data, as_list, is_labelled, is_pandas, length, one_array
-from distscore.blocks import Grid
-from distscore.checks import reals
-from distscore.data.labels import reordering
+from distscore.core.arrays import Array, Box, Data, as_list, is_labelled, is_pandas, length, one_array
+from distscore.core.blocks import Grid
+from distscore.core.checks import reals
+from distscore.core.errors import InputError, listed, require_choice
 from distscore.engine.layout import Computation, Field, Layout
-from distscore.engine.plan import Inputs, Known, Plan, Stage, State, unit_seconds
-from distscore.errors import InputError, listed, require_choice
+from distscore.engine.plan import Inputs, PartialResult, Plan, Stage, StageResults, unit_seconds
+from distscore.labels.matching import reordering
 from distscore.verification import diagnostics, totals
 from distscore.verification.arguments import Arguments, Dims, Given, settled
 from distscore.verification.cases import Cases
@@ -90,7 +90,7 @@ class _Diagnosing(Stage):
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return self.cases.reads(self._tiles.numbered(unit))
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         tile, bins = self._tiles.numbered(unit), self.cases.members + 1
         shape = tuple(map(length, tile))
         keys, cells = totals.cells_of(self.groups.within(tile), shape)
@@ -101,10 +101,10 @@ class _Diagnosing(Stage):
             add_spans(cells[span], weights[span], values[len(diagnostics.MEANS) :], bins, ranks)
         return {"groups": keys, "groups.means": means, "groups.ranks": ranks}
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return totals.merged(earlier, later)
 
-    def finish(self, known: Known) -> State:
+    def finish(self, known: StageResults) -> PartialResult:
         groups = (prod(self.groups.shape),)
         sums, ranks = (totals.dense(known[self.name], f"groups.{name}", groups) for name in ("means", "ranks"))
         means = dict(zip(diagnostics.MEANS, ratio(sums[..., 0], sums[..., 1]).T, strict=True))

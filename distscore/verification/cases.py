@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 
-from distscore.arrays import Box, length
-from distscore.blocks import Grid
-from distscore.data.views import View
+from distscore.core.arrays import Box, length
+from distscore.core.blocks import Grid
 from distscore.engine.plan import Inputs
+from distscore.labels.views import View
 from distscore.verification.ensembles import Block
 
 TILE_VALUES = 2**22

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from distscore.arrays import Box, length
-from distscore.engine.plan import Inputs, State, unit_seconds
+from distscore.core.arrays import Box, length
+from distscore.engine.plan import Inputs, PartialResult, unit_seconds
 from distscore.engine.tiled import Tiled
 from distscore.verification.cases import Cases
-from distscore.verification.ensembles import Emphasis, NanPolicy
+from distscore.verification.ensembles import NanPolicy, OutcomeWeighting
 from distscore.verification.rules import Parts, Rule, Share
 from distscore.verification.vector_rules import Distances, KernelScore
 
@@ -28,7 +28,7 @@ def joined(batches: Iterable[Columns]) -> Columns:
     return type(first)(*(np.concatenate(column, axis) for column in zip(first, *others, strict=True)))
 
 
-def takes_slabs(rules: Sequence[Rule], emphasis: Emphasis, members: int) -> bool:
+def takes_slabs(rules: Sequence[Rule], emphasis: OutcomeWeighting, members: int) -> bool:
     can = all(isinstance(rule, KernelScore) and rule.can_take_slabs(members) for rule in rules)
     return can and not emphasis.needs_whole_vectors
 
@@ -40,7 +40,7 @@ class Casewise(Tiled):
         self,
         cases: Cases,
         rule: Rule,
-        emphasis: Emphasis,
+        emphasis: OutcomeWeighting,
         nan_policy: NanPolicy,
         fairness: float,
         outputs: Mapping[str, tuple[int, ...]],
@@ -59,7 +59,7 @@ class Casewise(Tiled):
     def reads(self, box: Box, piece: int) -> Iterator[tuple[str, Box]]:
         return self.cases.reads(box, self.slabs[piece] if self.slabs else None)
 
-    def run(self, box: Box, piece: int, inputs: Inputs) -> State:
+    def run(self, box: Box, piece: int, inputs: Inputs) -> PartialResult:
         block = self.cases.read(inputs, box, self.slabs[piece] if self.slabs else None)
         are_vectors = bool(self.cases.feature_shape)
         batches = (self.emphasis.applied(batch, are_vectors=are_vectors) for batch in block.batches())
@@ -69,12 +69,12 @@ class Casewise(Tiled):
         states = [self._wanted(self.rule.parts(one, share).settled(self.nan_policy, one.factors)) for one in batches]
         return {name: np.concatenate([state[name] for state in states], axis=-1) for name in self.outputs}
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         if self.slabs:
             return Distances(**earlier).merged(Distances(**later))._asdict()
         return {name: earlier[name] if name.startswith("n_") else earlier[name] + later[name] for name in earlier}
 
-    def finish(self, box: Box, merged: State) -> State:
+    def finish(self, box: Box, merged: PartialResult) -> PartialResult:
         if self.slabs:
             assert isinstance(self.rule, KernelScore)
             distances = Distances(**merged)
@@ -84,6 +84,6 @@ class Casewise(Tiled):
             name: merged[name].reshape(axes + shape).astype(float, copy=False) for name, axes in self.outputs.items()
         }
 
-    def _wanted(self, parts: Parts) -> State:
+    def _wanted(self, parts: Parts) -> PartialResult:
         every = {"skill": parts.skill, "n_members": parts.members, "n_features": parts.features}
         return {**every, "score": parts.score(self.fairness), "spread": parts.mixed_spread(self.fairness)}

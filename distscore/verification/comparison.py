@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.engine.layout import Field
 from distscore.verification.inference import by_pattern, diebold_mariano
 from distscore.verification.rules import Rule
-from distscore.verification.scoring import Fate
+from distscore.verification.scoring import CaseStatus
 from distscore.verification.summary import Summary
 from distscore.verification.totals import ratio
 
@@ -18,7 +18,7 @@ def add_comparison(summary: Summary) -> None:
     ending = _estimator(summary)
     for name, rule in tally.scoring.rules.items():
         _Comparison(summary, name, rule, ending).add()
-    used = summary.column("groups.census", pooled=False)[..., Fate.USED]
+    used = summary.column("groups.census", pooled=False)[..., CaseStatus.USED]
     coverage = ratio(used, summary.column("groups.forecast", pooled=False)[..., None])
     attrs = {"long_name": "share of the cases that any model forecast", "pooling": "none"}
     about = Field((), attrs, is_detail=summary.noun != "cases")

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from distscore.arrays import Array, Box
-from distscore.blocks import Grid
-from distscore.errors import InputError, require_choice
+from distscore.core.arrays import Array, Box
+from distscore.core.blocks import Grid
+from distscore.core.errors import InputError, require_choice
 from distscore.kernels.pairwise import LARGEST
 
 NanPolicy: TypeAlias = Literal["omit", "propagate", "raise"]
@@ -125,7 +125,7 @@ def transformed(values: Array, transform: str | Function | None) -> Array:
 
 
 @dataclass(frozen=True)
-class Emphasis:
+class OutcomeWeighting:
     """Which outcomes a score attends to (Gneiting and Ranjan, 2011; Allen, Ginsbourger and Ziegel, 2023)."""
 
     transform: str | Function | None = None

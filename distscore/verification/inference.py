@@ -6,7 +6,7 @@ from math import ceil
 
 import numpy as np
 
-from distscore.arrays import Array, length, slices_up_to
+from distscore.core.arrays import Array, length, slices_up_to
 
 FEWEST_TIMES_FOR_AN_INTERVAL = 4
 

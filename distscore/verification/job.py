@@ -2,13 +2,13 @@
 
 import xarray as xr
 
-from distscore.data.catalog import Catalog
-from distscore.data.formats import is_zarr
-from distscore.data.mosaic import locations
-from distscore.data.tables import is_table
+from distscore.core.errors import InputError
+from distscore.core.paths import file_system
 from distscore.engine.plan import Plan
-from distscore.errors import InputError
-from distscore.places import file_system
+from distscore.io.catalog import Catalog
+from distscore.io.formats import is_zarr
+from distscore.io.mosaic import locations
+from distscore.io.tables.table import is_table
 from distscore.verification.spec import ScoreSpec
 
 

@@ -6,11 +6,11 @@ from typing import cast
 import numpy as np
 import xarray as xr
 
-from distscore.arrays import Data, as_list, is_labelled, is_pandas, one_array
-from distscore.data.alignment import require_covered, require_same_units, space_of, view_on
-from distscore.data.roles import Described
-from distscore.data.views import View
-from distscore.errors import InputError, listed, require_choice
+from distscore.core.arrays import Data, as_list, is_labelled, is_pandas, one_array
+from distscore.core.errors import InputError, listed, require_choice
+from distscore.labels.alignment import require_covered, require_same_units, space_of, view_on
+from distscore.labels.roles import ArrayRoles
+from distscore.labels.views import View
 from distscore.verification.arguments import USUAL_MEMBER_DIM, Arguments, Given, source
 from distscore.verification.cases import Cases
 
@@ -20,7 +20,7 @@ _USUAL_VECTOR_DIMS = ("feature", "variable")
 def labelled(given: Given) -> Arguments:
     forecast = _described_forecast(given)
     outcome_dims = [str(dim) for dim in forecast.array.dims if dim not in forecast.members]
-    observed = Described.of("the observation", _as_array("observed", given.observed, forecast.array, outcome_dims), ())
+    observed = ArrayRoles.of("the observation", _as_array("observed", given.observed, forecast.array, outcome_dims), ())
     require_same_units(forecast, observed)
     features = _vector_dims(given, forecast)
     space = _space(forecast, observed, features)
@@ -28,7 +28,7 @@ def labelled(given: Given) -> Arguments:
     arrays = {"forecast": forecast, "observed": observed}
     for name, dims in {"member_weights": forecast.members, "feature_weights": features}.items():
         if (weights := getattr(given, name)) is not None:
-            arrays[name] = Described.of(name, _as_array(name, weights, forecast.array, list(dims)), ())
+            arrays[name] = ArrayRoles.of(name, _as_array(name, weights, forecast.array, list(dims)), ())
     views = {name: _view(space if name == "observed" else whole, one, name) for name, one in arrays.items()}
     dims = tuple(str(dim) for dim in space.array.dims if dim not in features)
     for name, allowed in {"member_weights": (*dims, *forecast.members), "feature_weights": features}.items():
@@ -42,14 +42,14 @@ def labelled(given: Given) -> Arguments:
     return Arguments(cases, inputs, dims, coords, {dim: space.array[dim].values for dim in features})
 
 
-def _described_forecast(given: Given) -> Described:
+def _described_forecast(given: Given) -> ArrayRoles:
     if not (is_labelled(given.forecast) or is_pandas(given.forecast)):
         raise InputError("The forecast has no labels, and another argument has. Label both, or pass `.values`.")
     array = _as_array("forecast", given.forecast, None, [])
     source("forecast", array.data)
     if given.member_dim == USUAL_MEMBER_DIM and USUAL_MEMBER_DIM not in array.dims:
-        return Described.of("the forecast", array)
-    return Described.of("the forecast", array, _named(array, as_list(given.member_dim)))
+        return ArrayRoles.of("the forecast", array)
+    return ArrayRoles.of("the forecast", array, _named(array, as_list(given.member_dim)))
 
 
 def _named(array: xr.DataArray, dims: list[object]) -> list[str]:
@@ -70,7 +70,7 @@ def _as_array(name: str, data: Data, forecast: xr.DataArray | None, dims: list[s
     return xr.DataArray(values, labels, own)
 
 
-def _vector_dims(given: Given, forecast: Described) -> tuple[str, ...]:
+def _vector_dims(given: Given, forecast: ArrayRoles) -> tuple[str, ...]:
     others = [str(dim) for dim in forecast.array.dims if dim not in forecast.members]
     if given.vector_dims is not None:
         dims = _named(forecast.array, as_list(given.vector_dims))
@@ -83,7 +83,7 @@ def _vector_dims(given: Given, forecast: Described) -> tuple[str, ...]:
     return tuple(others) if given.is_vector and not usual else usual
 
 
-def _space(forecast: Described, observed: Described, features: tuple[str, ...]) -> Described:
+def _space(forecast: ArrayRoles, observed: ArrayRoles, features: tuple[str, ...]) -> ArrayRoles:
     """The forecast's axes, unless it is one fixed ensemble, such as a climatology, for many observations."""
     space = space_of(forecast)
     extra = set(observed.array.dims) - set(space.array.dims)
@@ -93,24 +93,24 @@ def _space(forecast: Described, observed: Described, features: tuple[str, ...]) 
     return replace(space, array=space.array.transpose(..., *features))
 
 
-def _with_members(space: Described, forecast: Described) -> Described:
+def _with_members(space: ArrayRoles, forecast: ArrayRoles) -> ArrayRoles:
     array = forecast.array
     members = {dim: array[dim].values if dim in array.indexes else array.sizes[dim] for dim in forecast.members}
     axes = range(space.array.ndim, space.array.ndim + len(members))
     return replace(space, array=space.array.expand_dims(members, list(axes)))
 
 
-def _view(space: Described, other: Described, name: str) -> View:
+def _view(space: ArrayRoles, other: ArrayRoles, name: str) -> View:
     """The forecast lies on its own labels just as weights do."""
     view = view_on(space, other, name, None, "observation" if name == "observed" else "weights")
     require_covered(space, other, view, partly=False)
     return view
 
 
-def _dims_of(view: View, space: Described) -> set[str]:
+def _dims_of(view: View, space: ArrayRoles) -> set[str]:
     return {str(space.array.dims[axis]) for axis in view.axes}
 
 
-def _require_along(name: str, view: View | None, space: Described, allowed: tuple[str, ...]) -> None:
+def _require_along(name: str, view: View | None, space: ArrayRoles, allowed: tuple[str, ...]) -> None:
     if view is not None and (stray := _dims_of(view, space) - set(allowed)):
         raise InputError(f"{name} may lie along {listed(allowed) or 'nothing'}, but not along {stray.pop()!r}.")

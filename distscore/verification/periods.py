@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from distscore.arrays import Array
-from distscore.data.times import DAY, MONTH, YEAR, Grain, Times
-from distscore.errors import InputError
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError
+from distscore.labels.times import DAY, MONTH, YEAR, Grain, Times
 
 PERIODS = ("season", "month", "year", "valid_time")
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from distscore.engine.plan import State
+from distscore.engine.plan import PartialResult
 from distscore.verification.comparison import add_comparison
 from distscore.verification.summary import Inference, Summary
 from distscore.verification.tally import MOST_SERIES, Tally
@@ -19,7 +19,7 @@ class Counted(NamedTuple):
     """A tally with its totals, and the labels of its cases if their scores are kept."""
 
     tally: Tally
-    state: State
+    state: PartialResult
     case_dims: tuple[str, ...]
     case_coords: Mapping[str, Any]
 

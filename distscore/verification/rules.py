@@ -10,8 +10,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array
-from distscore.errors import InputError
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError
 from distscore.verification.ensembles import Ensembles, NanPolicy, too_large
 from distscore.verification.loops import scalars
 

@@ -9,16 +9,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.verification import diagnostics
 from distscore.verification.casewise import joined, takes_slabs
 from distscore.verification.diagnostics import Diagnosis
-from distscore.verification.ensembles import Emphasis, Ensembles, NanPolicy
+from distscore.verification.ensembles import Ensembles, NanPolicy, OutcomeWeighting
 from distscore.verification.rules import Brier, Parts, Rule, Share
 from distscore.verification.vector_rules import Complete, Distances, KernelScore
 
 
-class Fate(IntEnum):
+class CaseStatus(IntEnum):
     USED = 0
     NO_FORECAST = 1
     NO_OBSERVATION = 2
@@ -41,7 +41,7 @@ class Scoring:
     rules: Mapping[str, Rule]
     diagnostics: tuple[str, ...] = ()
     transform: str | None = None  # applied by the readers, before any anomaly is taken
-    emphasis: Emphasis = field(default_factory=Emphasis)
+    emphasis: OutcomeWeighting = field(default_factory=OutcomeWeighting)
     nan_policy: NanPolicy = "omit"
     almost_fair: float | None = None
     are_vectors: bool = False
@@ -82,7 +82,7 @@ class Scoring:
         scored = Scored(self, models, len(features))
         scored.add(slabs)
         if self.are_vectors:
-            is_used = scored.fates == Fate.USED
+            is_used = scored.fates == CaseStatus.USED
             scored.dropped[:] = is_used * (features - scored.features)
             if models > 1 and scored.dropped.any():
                 scored.comparable = self._on_shared_features(slabs, scored, is_used)
@@ -113,9 +113,9 @@ class Scored:
         is_lost = np.isnan(self.values[:, 0])
         fates = np.zeros(is_lost.shape, np.int8)
         if is_lost.any():
-            fates[is_lost] = Fate.UNDEFINED
-            fates[is_lost & ((self.members == 0) | (self.features == 0))] = Fate.NO_FORECAST
-            fates[is_lost & self._is_unobserved] = Fate.NO_OBSERVATION
+            fates[is_lost] = CaseStatus.UNDEFINED
+            fates[is_lost & ((self.members == 0) | (self.features == 0))] = CaseStatus.NO_FORECAST
+            fates[is_lost & self._is_unobserved] = CaseStatus.NO_OBSERVATION
         return fates
 
     def add(self, slabs: Sequence[Slab]) -> None:

@@ -6,14 +6,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from distscore.data.catalog import MissingChunks
-from distscore.data.filters import Filter
-from distscore.data.usual import USUAL
-from distscore.errors import InputError, listed, require_choice
+from distscore.core.errors import InputError, listed, require_choice
 from distscore.gram.spec import KernelSpec
+from distscore.io.catalog import MissingChunks
 from distscore.kernels.kernels import Energy, require_fixed_kernel
+from distscore.labels.filters import Filter
+from distscore.labels.usual_names import USUAL
 from distscore.spec import Job, Spec, TableSpec
-from distscore.verification.ensembles import Emphasis, NanPolicy
+from distscore.verification.ensembles import NanPolicy, OutcomeWeighting
 from distscore.verification.inference import Bootstrap
 from distscore.verification.rules import Brier, Crps, Rule
 from distscore.verification.scoring import Scoring
@@ -173,7 +173,7 @@ class ScoreSpec(Job):
         """That of numbers, that of vectors, or both."""
         rules = dict(self._rule(score) for score in self.scores if score not in DIAGNOSTICS)
         ends = [None if one is None else (one.lower, one.upper) for one in (self.threshold_weight, self.outcome_weight)]
-        shared = self.transform, Emphasis(None, *ends), self.nan_policy, self.almost_fair
+        shared = self.transform, OutcomeWeighting(None, *ends), self.nan_policy, self.almost_fair
         of_vectors = {name: rule for name, rule in rules.items() if self._takes_vectors(name, rule)}
         of_numbers = {name: rule for name, rule in rules.items() if name not in of_vectors}
         diagnostics = tuple(score for score in DIAGNOSTICS if score in self.scores)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from distscore.arrays import Array, Data, is_labelled
-from distscore.checks import number, numbers, seed_of, whole_number
-from distscore.data.usual import usual
-from distscore.errors import InputError, listed, require_choice
+from distscore.core.arrays import Array, Data, is_labelled
+from distscore.core.checks import number, numbers, seed_of, whole_number
+from distscore.core.errors import InputError, listed, require_choice
+from distscore.labels.usual_names import usual
 from distscore.verification import inference
 from distscore.verification.arguments import Dims
 

@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError
 from distscore.engine.layout import Field
-from distscore.engine.plan import State
-from distscore.errors import InputError
+from distscore.engine.plan import PartialResult
 from distscore.verification import diagnostics, totals
 from distscore.verification.inference import Bootstrap, by_pattern
 from distscore.verification.rules import Brier, Rule, estimator_attrs
-from distscore.verification.scoring import Fate
+from distscore.verification.scoring import CaseStatus
 from distscore.verification.tally import Tally, require_free
 from distscore.verification.totals import ratio
 
 _REASONS = {
-    Fate.NO_FORECAST: "without a forecast",
-    Fate.NO_OBSERVATION: "without an observation",
-    Fate.UNDEFINED: "whose score is undefined",
+    CaseStatus.NO_FORECAST: "without a forecast",
+    CaseStatus.NO_OBSERVATION: "without an observation",
+    CaseStatus.UNDEFINED: "whose score is undefined",
 }
 _PARTS = {"_skill_part": "mean distance to the observation", "_spread_part": "mean distance between members"}
 _SUSPECT_ERROR = 20  # times the spread
@@ -45,7 +45,7 @@ class Summary:
     """Gathers a result's variables. Arrays come as (group..., model, output), or without the outputs."""
 
     tally: Tally
-    state: State
+    state: PartialResult
     inference: Inference
     noun: str = "cases"
     variables: dict[str, Any] = field(default_factory=dict)
@@ -58,7 +58,7 @@ class Summary:
             return False
         used, of_any = (totals.dense(self.state, f"groups.{name}", self.tally.shape) for name in ("census", "forecast"))
         others = tuple(range(len(self.tally.shape) - 1))
-        coverage = ratio(used[..., Fate.USED].sum(axis=others), of_any.sum(axis=others)[:, None])
+        coverage = ratio(used[..., CaseStatus.USED].sum(axis=others), of_any.sum(axis=others)[:, None])
         return bool((np.fmax.reduce(coverage) - np.fmin.reduce(coverage) > 1e-9).any())
 
     def column(self, name: str, *, pooled: bool = True) -> Array:
@@ -116,7 +116,7 @@ class Summary:
 
     def require_cases(self) -> None:
         counts = self.state["groups.census"].sum(axis=(0, 1))
-        if not counts[Fate.USED]:
+        if not counts[CaseStatus.USED]:
             raise InputError(
                 f"No case can be scored: there are {self._left_out(counts) or 'none'}. Check the filters, that the "
                 "labels of the forecast and the observation overlap, and that a vector's members have all its features."
@@ -177,9 +177,9 @@ class Summary:
 
     def add_counts(self) -> None:
         census, extremes = self.column("groups.census"), self.column("groups.most_members")
-        prefix, used = "n" if self.noun == "cases" else f"n_{self.noun}", census[..., Fate.USED]
+        prefix, used = "n" if self.noun == "cases" else f"n_{self.noun}", census[..., CaseStatus.USED]
         self.keep(f"n_{self.noun}", used, Field((), {"long_name": f"{self.noun} used"}, "int64"))
-        left_out = census[..., 1 : len(Fate)].sum(axis=-1)
+        left_out = census[..., 1 : len(CaseStatus)].sum(axis=-1)
         self.keep(
             f"{prefix}_left_out",
             left_out,
@@ -252,10 +252,12 @@ class Summary:
         for model, name in enumerate(self.tally.models):
             counts, (most, fewest) = census.sum(axis=groups)[model], extremes.max(axis=groups)[model] * [1, -1]
             sizes = f"{most:,.0f}" if most == fewest else f"{fewest:,.0f} to {most:,.0f}"
-            note = f"{counts[Fate.USED]:,.0f} {noun} used" + f", with {sizes} members" * bool(counts[Fate.USED])
+            note = f"{counts[CaseStatus.USED]:,.0f} {noun} used" + f", with {sizes} members" * bool(
+                counts[CaseStatus.USED]
+            )
             note += f"; left out: {self._left_out(counts) or 'none'}."
             fair = [scoring.rows[f"{score}_fair"].start for score in scoring.rules]
-            if fair and (lost := counts[Fate.USED] - means[model, fair[0], 2]):
+            if fair and (lost := counts[CaseStatus.USED] - means[model, fair[0], 2]):
                 note += f" The fair score also leaves out {lost:,.0f} with a single member."
             self.notes.append(f"{name}: {note}" if name else note)
 

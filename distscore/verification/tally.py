@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array
-from distscore.engine.plan import State
-from distscore.errors import InputError
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError
+from distscore.engine.plan import PartialResult
 from distscore.verification import totals
 from distscore.verification.ensembles import require_weights
 from distscore.verification.loops.totals import add_census, add_means, add_spans
-from distscore.verification.scoring import Fate, Scored, Scoring
+from distscore.verification.scoring import CaseStatus, Scored, Scoring
 
 MOST_VALUES = 2 * 10**8  # of a result's totals
 MOST_SERIES = 20_000  # groups times models that get intervals
@@ -81,10 +81,10 @@ class Tally:
         of_a_group = 3 * self.scoring.row_count + 8 + self.bins + 3 * scores * models * (models > 1)
         return models * (prod(self.shape) * of_a_group + prod(self.case_shape or (0,)) * scores)
 
-    def state(self, scored: Scored, placed: Placement) -> State:
+    def state(self, scored: Scored, placed: Placement) -> PartialResult:
         weights = totals.flat(placed.weights.astype(float), placed.shape)
         if np.isnan(placed.weights).any():  # as they may be under a land mask
-            weights[np.isnan(weights) & (scored.fates != Fate.USED).all(axis=0)] = 0
+            weights[np.isnan(weights) & (scored.fates != CaseStatus.USED).all(axis=0)] = 0
         require_weights(weights, "weights of the cases")
         in_a_region = prod(self.shape[1:])
         groupings = [
@@ -99,7 +99,7 @@ class Tally:
             state |= {"cases": numbers[numbers >= 0], "cases.scores": scores[numbers >= 0]}
         return state
 
-    def _grouped(self, scored: Scored, placed: Placement, groups: Array, weights: Array) -> State:
+    def _grouped(self, scored: Scored, placed: Placement, groups: Array, weights: Array) -> PartialResult:
         keys, cells = totals.cells_of(groups, placed.shape)
         columns = {"means": _means(cells, len(keys), weights, scored.values), **self._census(scored, cells, len(keys))}
         if self.scoring.are_vectors:
@@ -111,13 +111,13 @@ class Tally:
                 _means(cells, len(keys), weights, _shared(scored.comparable, rival)) for rival in scored.comparable
             ]
             columns["pairs"] = np.stack(pairs, axis=2)
-            is_used = (scored.fates == Fate.USED).any(axis=0) & (cells >= 0)
+            is_used = (scored.fates == CaseStatus.USED).any(axis=0) & (cells >= 0)
             columns["forecast"] = np.bincount(cells[is_used], minlength=len(keys)).astype(float)
         state = {"groups": keys, **{f"groups.{name}": column for name, column in columns.items()}}
         return state | self._series(scored, placed, groups, weights) if self.has_series else state
 
-    def _census(self, scored: Scored, cells: Array, count: int) -> State:
-        counts = np.zeros((len(self.models), count, len(Fate) + 1))
+    def _census(self, scored: Scored, cells: Array, count: int) -> PartialResult:
+        counts = np.zeros((len(self.models), count, len(CaseStatus) + 1))
         extremes = np.full((len(self.models), count, 2), -np.inf)
         for model in range(len(self.models)):
             add_census(cells, scored.fates[model], scored.members[model], counts[model], extremes[model])
@@ -129,7 +129,7 @@ class Tally:
             add_spans(cells, weights, scored.ranks[model], members + 1, ranks[model])
         return ranks.swapaxes(0, 1)
 
-    def _series(self, scored: Scored, placed: Placement, groups: Array, weights: Array) -> State:
+    def _series(self, scored: Scored, placed: Placement, groups: Array, weights: Array) -> PartialResult:
         moments = np.where((groups >= 0) & (placed.times >= 0), groups * self.times + placed.times, -1)
         keys, cells = totals.cells_of(moments, placed.shape)
         values = {"own": scored.values[:, : self.scoring.score_rows]}

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from distscore.arrays import Array, Box
-from distscore.engine.plan import State
+from distscore.core.arrays import Array, Box
+from distscore.engine.plan import PartialResult
 
 
 class Numbering(NamedTuple):
@@ -57,7 +57,7 @@ def flat(values: Array, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(values, shape).flatten()
 
 
-def merged(earlier: State, later: State) -> State:
+def merged(earlier: PartialResult, later: PartialResult) -> PartialResult:
     state = {**earlier, **later}
     for ledger in (name for name in earlier if "." not in name and name in later):
         is_same = np.array_equal(earlier[ledger], later[ledger])
@@ -70,7 +70,7 @@ def merged(earlier: State, later: State) -> State:
     return state
 
 
-def dense(state: State, name: str, shape: tuple[int, ...]) -> Array:
+def dense(state: PartialResult, name: str, shape: tuple[int, ...]) -> Array:
     """A column with a row for every cell, in the shape of the cells."""
     column = _blank(name, prod(shape), state[name])
     column[state[name.partition(".")[0]]] = state[name]

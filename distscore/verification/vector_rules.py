@@ -5,8 +5,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array, slices_up_to
-from distscore.errors import InputError
+from distscore.core.arrays import Array, slices_up_to
+from distscore.core.errors import InputError
 from distscore.kernels.formulas import Formula
 from distscore.kernels.kernels import BandwidthKernel, Energy, Kernel
 from distscore.kernels.pairwise import LARGEST, Spans

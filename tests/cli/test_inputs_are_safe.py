@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import distscore as ds
-from distscore.places import contains
+from distscore.core.paths import contains
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 MMD = "mmd a.csv b.csv --bandwidth 1"

@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import distscore as ds
-from distscore.data.table_sql import database
+from distscore.io.tables.sql import database
 
 JOB = 'kind = "score"\noutput = "out"\nforecast = { path = "table.csv" }\n'
 # Every process that runs this holds one step of a table job for ever, with a file in its spill folder.
@@ -23,7 +23,7 @@ HOLDING = """
 import os, pathlib, pkgutil, sys, time
 import distscore
 from distscore.cli.app import main
-from distscore.data.table_sql import database
+from distscore.io.tables.sql import database
 
 def hold(*_, **__):
     with database() as db:

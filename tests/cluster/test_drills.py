@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from distscore import jobfile
-from distscore.engine import link
+from distscore.engine.executors import link
 from drills import faults
 from drills.kinds import KINDS
 from drills.ports import require_private

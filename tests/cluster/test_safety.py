@@ -8,10 +8,10 @@ import pytest
 import zarr
 
 import distscore as ds
-from distscore.engine import link, remote
-from distscore.engine.attempts import packed
+from distscore.core.paths import redacted
+from distscore.engine.executors import link, remote
+from distscore.engine.executors.attempts import packed
 from distscore.engine.rounds import Unit
-from distscore.places import redacted
 from distscore.profiles.reading import read_profile
 from drills.ports import require_private
 from drills.s3 import LocalS3

@@ -11,7 +11,7 @@ import zarr
 
 import distscore as ds
 from distscore.cluster import keeper
-from distscore.engine.output import Output
+from distscore.engine.store.output import Output
 from distscore.profiles import slurm
 from tests.contract import assert_same_bits
 

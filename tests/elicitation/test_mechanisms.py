@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import distscore as ds
 from distscore.elicitation import escrow, settle_market, settle_wagers, worst_case_loss
-from distscore.engine.joined import _Prefixed
+from distscore.engine.combined import _Prefixed
 from distscore.engine.plan import Stage
 from tests import oracles
 

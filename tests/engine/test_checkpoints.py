@@ -3,9 +3,9 @@ import io
 import numpy as np
 import pytest
 
-from distscore.engine import checkpoints
-from distscore.engine.checkpoints import Checkpoints
-from distscore.engine.folder import LocalFolder
+from distscore.engine.store import checkpoints
+from distscore.engine.store.checkpoints import Checkpoints
+from distscore.engine.store.folder import LocalFolder
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import pytest
 import zarr
 
 import distscore as ds
-from distscore.data.files import Piece
 from distscore.engine import driver
-from distscore.engine.output import Output
 from distscore.engine.rounds import Unit
+from distscore.engine.store.output import Output
+from distscore.io.files import Piece
 from tests.contract import Watch, assert_same_bits
 from tests.stores import mmd_job
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 import distscore as ds
-from distscore.engine.lease import CancelledError, SupersededError
-from distscore.engine.output import Output
-from distscore.engine.status import EXPIRY_SECONDS, lease_name
+from distscore.engine.store.lease import CancelledError, SupersededError
+from distscore.engine.store.output import Output
+from distscore.engine.store.status import EXPIRY_SECONDS, lease_name
 
 
 @pytest.fixture(params=["disk", "object store"])

@@ -10,8 +10,8 @@ import pytest
 import xarray as xr
 
 import distscore as ds
-from distscore.engine import results
-from distscore.engine.folder import LocalFolder, folder_at
+from distscore.engine.store import results
+from distscore.engine.store.folder import LocalFolder, folder_at
 from tests.contract import Watch, assert_same_bits
 from tests.stores import mmd_job
 

@@ -4,9 +4,9 @@ import pytest
 from distributed.comm import CommClosedError
 
 import distscore as ds
-from distscore.engine import remote
-from distscore.engine.link import Access
-from distscore.engine.output import Output
+from distscore.engine.executors import remote
+from distscore.engine.executors.link import Access
+from distscore.engine.store.output import Output
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import pytest
 import xarray as xr
 
 import distscore as ds
-from distscore.engine import results
-from distscore.engine.folder import RemoteFolder
+from distscore.engine.store import results
+from distscore.engine.store.folder import RemoteFolder
 from tests.contract import assert_same_bits
 from tests.stores import mmd_job
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import distscore as ds
-from distscore.engine.results import FORMAT
+from distscore.engine.store.results import FORMAT
 
 HERE = Path(__file__).parent
 

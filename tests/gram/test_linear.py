@@ -14,7 +14,7 @@ import distscore as ds
 from distscore.gram import samples, summation
 from distscore.gram.arguments import side
 from distscore.gram.linear import choice, line, sketching, sorting
-from distscore.gram.summation import Summing
+from distscore.gram.summation import SumOptions
 from distscore.twosample.mmd import compare, mmd_fields
 from tests import oracles
 
@@ -23,13 +23,13 @@ UNIT = ds.Gaussian(1.0)
 
 def prefer_shortcuts(patch, block_rows=None):
     """Makes the direct method look a thousand times as slow, so that small inputs take the paths of large ones."""
-    question = summation.Question
+    question = summation.SumRequest
 
     def inflated(*arguments):
         asked = question(*arguments)
         return replace(asked, direct_seconds=1 + 1000 * asked.direct_seconds)
 
-    patch.setattr(summation, "Question", inflated)
+    patch.setattr(summation, "SumRequest", inflated)
     patch.setattr(summation, "_SECONDS_WORTH_A_SHORTCUT", 0)
     if block_rows:
         patch.setattr(samples, "BLOCK_BYTES", 40 * block_rows)
@@ -194,7 +194,7 @@ class TestCostModel:
 
 def planned(rows, features, kernel):
     x, y = (side(name, da.zeros((rows, features), chunks=(10**6, features))) for name in "xy")
-    return compare(x, y, Summing(kernel), mmd_fields(Summing(kernel))).plan
+    return compare(x, y, SumOptions(kernel), mmd_fields(SumOptions(kernel))).plan
 
 
 def test_tasks_grow_linearly_and_stay_small():

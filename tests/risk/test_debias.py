@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.optimize import minimize_scalar
 
 import distscore as ds
-from distscore.data import labelled
+from distscore.io import labelled
 from distscore.risk import CARA, CRRA, Quadratic, implied_belief, mean_belief, optimal_report
 from distscore.risk.estimators.tally import ArrayReports
 from tests.contract import JobContract, assert_same_bits

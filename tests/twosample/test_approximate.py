@@ -6,7 +6,7 @@ import distscore as ds
 from distscore.engine.layout import Field
 from distscore.gram import sampled, samples
 from distscore.gram.arguments import side
-from distscore.gram.summation import Summing
+from distscore.gram.summation import SumOptions
 from tests import oracles
 
 RUNS = 80
@@ -51,7 +51,9 @@ def test_each_of_many_ragged_sets_gets_its_own_pairs(rng, monkeypatch, cross_pai
         sides = side("x", reports, set_dim=0, nan_policy="omit"), side("y", outcomes)
         fields = dict.fromkeys(["score", "error"], Field(("dim_0",)))
         options = {"cross_pairs": cross_pairs, "within_y": False}
-        values = sampled.from_sampled_sums(*sides, Summing(ds.Energy(), seed=seed), fields, score, **options).values()
+        values = sampled.from_sampled_sums(
+            *sides, SumOptions(ds.Energy(), seed=seed), fields, score, **options
+        ).values()
         return values["score"], values["error"]
 
     exact = [oracles.sample_score(ds.Energy(), one[~np.isnan(one[:, 0])], outcomes) for one in reports]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.elicitation.experiments.trials import Trials, median_over_truths
-from distscore.engine.plan import State
+from distscore.engine.plan import PartialResult
 from distscore.sweep.grid import Cell
 
 QUANTILES = {"error_q25": 0.25, "error_median": 0.5, "error_q75": 0.75, "error_q90": 0.9}
@@ -15,14 +15,14 @@ class Convergence(Trials):
 
     name = "convergence"
 
-    def run(self, cell: Cell, block: int) -> State:
+    def run(self, cell: Cell, block: int) -> PartialResult:
         truth = self.truth(cell, block)
         scores = self.scores(cell, block, truth, [truth] * self.reports)
         errors = np.abs(scores[..., :-1, :] - scores[..., -1:, :])
         quantiles = np.quantile(errors, list(QUANTILES.values()), axis=-1)
         return {name: values[None] for name, values in zip(QUANTILES, quantiles, strict=True)}
 
-    def summary(self, state: State) -> State:
+    def summary(self, state: PartialResult) -> PartialResult:
         slopes = _slopes(np.array(self.scoring.sizes[:-1]), state["error_median"])
         results = {
             "slope_by_mixture": np.moveaxis(slopes, 0, -1),

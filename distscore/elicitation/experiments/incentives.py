@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.elicitation.experiments.mixtures import Mixture
 from distscore.elicitation.experiments.scores import SCORES
 from distscore.elicitation.experiments.trials import Trials, median_over_truths
-from distscore.engine.plan import State, concatenated
+from distscore.engine.plan import PartialResult, concatenated
 from distscore.sweep.grid import Cell
 
 MEASURES = ("auuc", "kendall_tau")
@@ -23,7 +23,7 @@ class Incentives(Trials):
     def memory(self, cell: Cell) -> int:
         return super().memory(cell) + 4 * self.reports**2
 
-    def run(self, cell: Cell, block: int) -> State:
+    def run(self, cell: Cell, block: int) -> PartialResult:
         truth, rng = self.truth(cell, block), self.stream(cell, block, "beliefs")
         beliefs = [Mixture.random(cell["features"], rng) for _ in range(self.reports)]
         divergences = np.array([truth.squared_distance(belief) for belief in beliefs])
@@ -39,10 +39,10 @@ class Incentives(Trials):
         example = {"example_divergence": divergences, "example_score": scores} if block == 0 else {}
         return {name: values[None] for name, values in state.items()} | example
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return earlier | concatenated({name: earlier[name] for name in later}, later)
 
-    def summary(self, state: State) -> State:
+    def summary(self, state: PartialResult) -> PartialResult:
         from scipy import stats
 
         results = {name: state[name] for name in ("example_divergence", "example_score")}

@@ -8,15 +8,15 @@ import numpy as np
 import pydantic
 from pydantic import model_validator
 
-from distscore.data.catalog import Catalog
+from distscore.core.errors import InputError
 from distscore.elicitation.experiments.convergence import QUANTILES, Convergence
 from distscore.elicitation.experiments.incentives import COMPARISONS, MEASURES, Incentives
 from distscore.elicitation.experiments.scores import SCORES, Scoring
 from distscore.elicitation.experiments.trials import Trials
 from distscore.engine.layout import Computation, Field
-from distscore.engine.plan import Known, Plan, State
-from distscore.errors import InputError
+from distscore.engine.plan import PartialResult, Plan, StageResults
 from distscore.gram.summation import Method
+from distscore.io.catalog import Catalog
 from distscore.sweep.grid import Grid
 from distscore.sweep.job import SweepJob, Swept
 from distscore.sweep.stage import Sweep, stacked
@@ -134,5 +134,5 @@ def _each(swept: Any) -> tuple[Any, ...]:
     return tuple(swept) if isinstance(swept, list) else (swept,)
 
 
-def _finish(sweep: Sweep, trials: Trials, known: Known) -> State:
+def _finish(sweep: Sweep, trials: Trials, known: StageResults) -> PartialResult:
     return stacked(trials.summary(state) for _, state in sweep.results(known))

@@ -13,7 +13,7 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.kernels.compiler import compiled, inlined, reordering
 from distscore.kernels.elementary import LOG2_E, exp2
 from distscore.kernels.simd import Vector, VectorType, aligned_zeros, element, store

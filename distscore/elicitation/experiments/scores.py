@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.elicitation.bins import Bins
 from distscore.elicitation.experiments import lattice
 from distscore.gram.summation import Method

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.elicitation.experiments.mixtures import Mixture
 from distscore.elicitation.experiments.scores import SCORES, Scoring
-from distscore.engine.plan import State
+from distscore.engine.plan import PartialResult
 from distscore.sweep.grid import Cell
 from distscore.sweep.seeds import stream
 from distscore.sweep.stage import Experiment
@@ -40,7 +40,7 @@ class Trials(Experiment):
         return scoring.memory(cell["features"]) + 32 * scores
 
     @abstractmethod
-    def summary(self, state: State) -> State:
+    def summary(self, state: PartialResult) -> PartialResult:
         """A cell's results, with the axes (bandwidth, bins) first where they depend on those."""
 
     def stream(self, cell: Cell, block: int, purpose: str) -> np.random.Generator:
@@ -57,7 +57,7 @@ class Trials(Experiment):
         return np.stack(scores, axis=-1)
 
 
-def median_over_truths(name: str, values: Array) -> State:
+def median_over_truths(name: str, values: Array) -> PartialResult:
     """Along the first axis: the median, its 90% confidence interval from the order statistics, and its error."""
     reach = min(0.5, _Z / (2 * len(values) ** 0.5))
     lower, median, upper = np.quantile(values, [0.5 - reach, 0.5, 0.5 + reach], axis=0)

@@ -7,11 +7,11 @@ from math import inf
 
 import numpy as np
 
-from distscore.arrays import Array, Box
-from distscore.engine.plan import Inputs, Known, Stage, State, concatenated
-from distscore.gram.hours import warn_if_long
+from distscore.core.arrays import Array, Box
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, concatenated
 from distscore.gram.linear.expansion import Expansion, Extent, Load
-from distscore.gram.linear.shortcut import MARGIN, Question
+from distscore.gram.linear.fast_method import MARGIN, SumRequest
+from distscore.gram.long_runs import warn_if_long
 from distscore.gram.median import median_needed_by, settled
 from distscore.gram.samples import Panels, Samples
 from distscore.gram.survey import Survey
@@ -68,7 +68,7 @@ class Spread(Stage):
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return self.survey.reads(unit)
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         points = self.survey.samples.block(inputs, self.survey.panels[unit]).points
         ordered = np.array(self.kind.coordinates(self.survey.kernel, points).T, float, order="C")
         ordered.sort()
@@ -77,7 +77,7 @@ class Spread(Stage):
         lows, highs = ordered[:, ranks].T, -ordered[:, ::-1][:, ranks].T
         return {"lows": lows, "highs": highs, "rows": np.diff(ranks, append=len(points))}
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return concatenated(earlier, later)
 
 
@@ -85,7 +85,7 @@ class Spread(Stage):
 class Choice(Stage):
     """Its result is the `Extent` to sketch, or is empty."""
 
-    question: Question
+    question: SumRequest
     kind: type[Expansion]
 
     @cached_property
@@ -114,7 +114,7 @@ class Choice(Stage):
             return False
         return _SECONDS_TO_CHOOSE + sum(spread.seconds for spread in self.spreads) < _SHARE_WORTH_RISKING * direct
 
-    def expansion(self, known: Known) -> tuple[Expansion, Extent]:
+    def expansion(self, known: StageResults) -> tuple[Expansion, Extent]:
         extent = Extent(**known[CHOICE])
         expansion = self.kind.fitted(settled(self.question.kernel, known), extent, self.load)
         assert expansion is not None
@@ -141,7 +141,7 @@ class Choice(Stage):
     def memory(self) -> int:
         return 2**14 * sum(spread.units for spread in self.spreads)
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         best, least = None, MARGIN * self.question.direct_seconds
         for extent, strays in () if self._would_cancel(known) else self._extents(known):
             if self.least_seconds + self._seconds_for_pairs(strays) >= least:
@@ -150,19 +150,19 @@ class Choice(Stage):
                 best, least = extent, seconds
         return best._asdict() if best else {}
 
-    def conclude(self, merged: State, known: Known) -> State:
+    def conclude(self, merged: PartialResult, known: StageResults) -> PartialResult:
         if not merged:
             warn_if_long(self.question.direct_seconds, f"The {self.kind.method} method does not suit these data. ")
         return merged
 
-    def _would_cancel(self, known: Known) -> bool:
+    def _would_cancel(self, known: StageResults) -> bool:
         totals = [known[source.totals] for source in self.question.sources if self.question.wants_table]
         return any(
             ((one["pair_weight"] < _FEWEST_PAIRS_OFF_THE_DIAGONAL * one["weight"] ** 2) & (one["count"] > 1)).any()
             for one in totals
         )
 
-    def _extents(self, known: Known) -> Iterator[tuple[Extent, int]]:
+    def _extents(self, known: StageResults) -> Iterator[tuple[Extent, int]]:
         """Ever smaller boxes, each with a bound on its strays."""
         marks = {name: np.concatenate([known[one.name][name] for one in self.spreads]) for name in ("lows", "highs")}
         rows = np.concatenate([known[spread.name]["rows"] for spread in self.spreads])
@@ -175,7 +175,7 @@ class Choice(Stage):
                 overhang = np.maximum(low - lows[0], -highs[0] - high) + (inf if are_targets_free else 0)
                 yield Extent(low, high, lows[-1], overhang), int(strays)
 
-    def _seconds(self, extent: Extent, strays: int, known: Known) -> float:
+    def _seconds(self, extent: Extent, strays: int, known: StageResults) -> float:
         question, load, groups = self.question, self.load, self.question.first_groups(known)[-1]
         expansion = self.kind.fitted(settled(question.kernel, known), extent, load)
         if expansion is None or 8 * expansion.size * groups > MOST_SKETCH_BYTES:

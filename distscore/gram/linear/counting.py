@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from distscore.arrays import Array, Box
-from distscore.engine.plan import Inputs, Known, Stage, State, concatenated
+from distscore.core.arrays import Array, Box
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, concatenated
 from distscore.gram.devices import Cpu
 from distscore.gram.groups import Grouping
-from distscore.gram.linear.shortcut import Question, Shortcut
+from distscore.gram.linear.fast_method import FastMethod, SumRequest
 from distscore.gram.pairs import Between
 from distscore.gram.samples import Block, Panels
 from distscore.kernels.custom import Delta, row_numbers
@@ -20,10 +20,10 @@ _SECONDS_PER_VALUE = 3e-8
 _COLUMNS = ("category", "weight", "squares")
 
 
-class Counting(Shortcut):
+class Counting(FastMethod):
     method = "counts"
 
-    def __init__(self, question: Question, kernel: Delta) -> None:
+    def __init__(self, question: SumRequest, kernel: Delta) -> None:
         self._question, self._kernel = question, kernel
         self._tallies = tuple(_Tally(source, kernel) for source in question.sources)
         crossings = [
@@ -34,10 +34,10 @@ class Counting(Shortcut):
         self.work, self.crossings = (*self._tallies, *crossings), tuple(stage.name for stage in crossings)
 
     @classmethod
-    def offer(cls, question: Question) -> Shortcut | None:
+    def offer(cls, question: SumRequest) -> FastMethod | None:
         return cls(question, question.kernel) if isinstance(question.kernel, Delta) else None
 
-    def table(self, known: Known) -> Array:
+    def table(self, known: StageResults) -> Array:
         from scipy.sparse import csr_array
 
         tallies, firsts = [known[tally.name] for tally in self._tallies], self._question.first_groups(known)
@@ -84,17 +84,17 @@ class _Tally(Stage):
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return self.source.reads(self._panels[unit])
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         points, weights, groups = self.source.block(inputs, self._panels[unit], known)
         return _totals(
             {"group": groups, "category": self.kernel.categories(points), "weight": weights, "squares": weights**2}
         )
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return _totals(concatenated(earlier, later))
 
 
-def _totals(rows: State) -> State:
+def _totals(rows: PartialResult) -> PartialResult:
     numbers = row_numbers(rows["category"])
     if rows["group"].any():
         numbers = row_numbers((rows["group"].astype(np.int64) * len(numbers) + numbers)[:, None])
@@ -134,6 +134,6 @@ class _Crossing(Between):
     def _panels(self) -> tuple[Panels, Panels]:
         return self.x.panels(self.x.block_rows), self.y.panels(self.y.size)
 
-    def _sums(self, kernel: Kernel, inputs: Inputs, known: Known, x: Block, y_span: slice) -> Iterator[Array]:
+    def _sums(self, kernel: Kernel, inputs: Inputs, known: StageResults, x: Block, y_span: slice) -> Iterator[Array]:
         delta, tally = self.tally.kernel, known[self.tally.name]
         yield delta.height * Delta().sums_at(delta.categories(x.points), tally["category"], tally["weight"])

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple, Self
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.kernels.kernels import Kernel
 
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.gram.linear.expansion import Expansion, Extent, Load
 from distscore.kernels.kernels import Gaussian, Kernel
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from distscore.arrays import Array, slices_up_to
+from distscore.core.arrays import Array, slices_up_to
 from distscore.gram.groups import Grouped
 from distscore.kernels.compiler import compiled
 from distscore.kernels.kernels import Energy, Kernel, Laplace

@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from distscore.arrays import Array, slices_up_to
+from distscore.core.arrays import Array, slices_up_to
 from distscore.gram.linear.expansion import Expansion, Extent, Load
 from distscore.kernels.kernels import Kernel, Polynomial
 

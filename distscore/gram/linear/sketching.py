@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from distscore.arrays import Array, Box, even_slice, slices_up_to
-from distscore.engine.plan import Inputs, Known, Stage, State, concatenated
+from distscore.core.arrays import Array, Box, even_slice, slices_up_to
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, concatenated
 from distscore.gram.devices import Cpu
 from distscore.gram.groups import Grouped, Grouping, joined
 from distscore.gram.linear.choice import CHOICE, MOST_SKETCH_BYTES, Choice, sketched_panels
+from distscore.gram.linear.fast_method import FastMethod, SumRequest
 from distscore.gram.linear.fourier import MOST_MODES, Fourier
 from distscore.gram.linear.moments import Moments
-from distscore.gram.linear.shortcut import Question, Shortcut
 from distscore.gram.median import median_needed_by, settled
 from distscore.gram.pairs import Between
 from distscore.gram.samples import Block, Panels
@@ -24,7 +24,7 @@ _MOST_STRAY_UNITS, _ROWS_FOR_A_STRAY_UNIT = 32, 10**6
 _BYTES_PER_MODE, _BYTES_PER_SECOND = 176, 10**9  # a grid's memory, and the most that its transform fills in a second
 
 
-class Sketching(Shortcut):
+class Sketching(FastMethod):
     choice = CHOICE
 
     def __init__(self, choice: Choice) -> None:
@@ -41,11 +41,11 @@ class Sketching(Shortcut):
         self.crossings = tuple(stage.name for stage in crossings)
 
     @classmethod
-    def offer(cls, question: Question) -> Shortcut | None:
+    def offer(cls, question: SumRequest) -> FastMethod | None:
         choices = (Choice(question, kind) for kind in (Fourier, Moments))
         return next((cls(choice) for choice in choices if choice.is_worth_making), None)
 
-    def table(self, known: Known) -> Array:
+    def table(self, known: StageResults) -> Array:
         return known[self._combine.name]["table"]
 
 
@@ -88,13 +88,13 @@ class _Sketch(Stage):
         samples = self.source.samples
         return 4 * samples.block_rows * samples.row_bytes + _working_bytes(self.choice, self.source.expected)
 
-    def wanted(self, known: Known) -> bool:
+    def wanted(self, known: StageResults) -> bool:
         return bool(known[CHOICE])
 
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return self.source.reads(self._panels[unit])
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         (expansion, extent), kernel = self.choice.expansion(known), self.choice.question.kernel
         diagonal, sketches, strays = np.zeros(self.source.count(known)), None, []
         for span in slices_up_to(self._panels[unit], self.source.samples.block_rows):
@@ -110,7 +110,7 @@ class _Sketch(Stage):
         found = {} if sketches is None else {"sketch": sketches}
         return {**found, "diagonal": diagonal, **joined(strays)._asdict()}
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         strays = concatenated({name: earlier[name] for name in Grouped._fields}, later)
         totals = {
             name: earlier[name] + later[name] for name in ("sketch", "diagonal") if name in earlier.keys() & later
@@ -118,7 +118,7 @@ class _Sketch(Stage):
         return earlier | later | totals | strays
 
 
-def _strays_in(state: State, first_group: int = 0) -> Grouped:
+def _strays_in(state: PartialResult, first_group: int = 0) -> Grouped:
     return Grouped(state["points"], state["weights"], state["groups"] + first_group)
 
 
@@ -149,10 +149,10 @@ class _Combine(Stage):
     def memory(self) -> int:
         return _working_bytes(self.choice, self.choice.question.expected_groups)
 
-    def wanted(self, known: Known) -> bool:
+    def wanted(self, known: StageResults) -> bool:
         return bool(known[CHOICE])
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         kernel, firsts = settled(self.choice.question.kernel, known), self.choice.question.first_groups(known)
         states = [known[sketch.name] for sketch in self.sketches]
         strays = joined(map(_strays_in, states, firsts)).in_order()
@@ -165,7 +165,7 @@ class _Combine(Stage):
                 self._add_sketched(half, states, strays, known)
             return {"table": half + half.swapaxes(1, 2)}
 
-    def _add_sketched(self, half: Array, states: list[State], strays: Grouped, known: Known) -> None:
+    def _add_sketched(self, half: Array, states: list[PartialResult], strays: Grouped, known: StageResults) -> None:
         expansion, _ = self.choice.expansion(known)
         if not (sizes := [state["sketch"].shape[1] for state in states if "sketch" in state]):
             return
@@ -199,7 +199,7 @@ class _Crossing(Between):
     def memory(self) -> int:
         return super().memory + _working_bytes(self.sketch.choice, self.sketch.source.expected)
 
-    def wanted(self, known: Known) -> bool:
+    def wanted(self, known: StageResults) -> bool:
         return bool(known[CHOICE])
 
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
@@ -209,7 +209,7 @@ class _Crossing(Between):
     def _panels(self) -> tuple[Panels, Panels]:
         return sketched_panels(self.x, 1), self.y.panels(self.y.size)
 
-    def _sums(self, kernel: Kernel, inputs: Inputs, known: Known, x: Block, y_span: slice) -> Iterator[Array]:
+    def _sums(self, kernel: Kernel, inputs: Inputs, known: StageResults, x: Block, y_span: slice) -> Iterator[Array]:
         state = known[self.sketch.name]
         yield kernel.sums_at(x.points, state["points"], state["weights"])
         if "sketch" in state:

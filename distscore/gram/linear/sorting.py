@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from distscore.arrays import Array, Box, parts_of
-from distscore.engine.plan import Inputs, Known, Stage, State
+from distscore.core.arrays import Array, Box, parts_of
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults
 from distscore.gram.devices import Cpu
 from distscore.gram.draws import Draw
 from distscore.gram.groups import Grouped, joined
+from distscore.gram.linear.fast_method import MARGIN, FastMethod, SumRequest
 from distscore.gram.linear.line import Line, Run
-from distscore.gram.linear.shortcut import MARGIN, Question, Shortcut
 from distscore.gram.median import median_needed_by, settled
 from distscore.gram.pairs import Between
 from distscore.gram.samples import BLOCK_BYTES, Block, Panels
@@ -26,10 +26,10 @@ _CROSSED_ROWS = 2**20
 _SECONDS_TO_START, _SECONDS_TO_SORT_A_ROW, _SECONDS_TO_PASS_A_ROW = 5e-4, 4e-8, 1e-8
 
 
-class Sorting(Shortcut):
+class Sorting(FastMethod):
     method = "sorted"
 
-    def __init__(self, question: Question) -> None:
+    def __init__(self, question: SumRequest) -> None:
         self._ranges, targets = _Ranges(question), question.targets
         sources = [source.samples.pooled for source in question.sources]
         crossings = [_Crossing(targets, source, question.kernel, Cpu()) for source in sources] if targets else []
@@ -38,14 +38,14 @@ class Sorting(Shortcut):
         self.crossings = tuple(stage.name for stage in crossings)
 
     @classmethod
-    def offer(cls, question: Question) -> Shortcut | None:
+    def offer(cls, question: SumRequest) -> FastMethod | None:
         if question.features > 1 or not Line.suits(question.kernel):
             return None
         sorting = cls(question)
         seconds = sum(stage.seconds for stage in (sorting.work[:1] if question.wants_table else sorting.work))
         return sorting if _SECONDS_TO_START + seconds < MARGIN * question.direct_seconds else None
 
-    def table(self, known: Known) -> Array:
+    def table(self, known: StageResults) -> Array:
         table = known[self._ranges.name]["table"]
         return np.asarray(table + table.swapaxes(1, 2))
 
@@ -58,7 +58,7 @@ def _seconds_per_row(kernel: Kernel, groups: int) -> float:
 class _Ranges(Stage):
     """Its result is the `Run` of all rows. Ties are split by position, so that they cannot swell a range."""
 
-    question: Question
+    question: SumRequest
 
     @property
     def name(self) -> str:
@@ -94,19 +94,19 @@ class _Ranges(Stage):
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return [read for source in self.question.sources for read in source.reads(slice(0, source.samples.size))]
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         rows = joined(self._rows_in_range(unit, inputs, known))
         line = Line.of(settled(self.question.kernel, known))
         run = line.run_of(rows, self.question.first_groups(known)[-1])._asdict() if len(rows.points) else {}
         return {"rates": line.rates, "slope": np.array(line.slope), **run}
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         if "table" not in earlier or "table" not in later:
             return earlier | later
         runs = (Run(*(state[name] for name in Run._fields)) for state in (earlier, later))
         return earlier | Line(earlier["rates"], float(earlier["slope"])).joined(*runs)._asdict()
 
-    def _rows_in_range(self, unit: int, inputs: Inputs, known: Known) -> Iterator[Grouped]:
+    def _rows_in_range(self, unit: int, inputs: Inputs, known: StageResults) -> Iterator[Grouped]:
         question = self.question
         low, high = (self._edge(number, known) for number in (unit, unit + 1))
         for side, (source, survey) in enumerate(zip(question.sources, question.surveys, strict=True)):
@@ -120,7 +120,7 @@ class _Ranges(Stage):
                 kept = np.flatnonzero(_is_from(low, values, side, block) & ~_is_from(high, values, side, block))
                 yield Grouped(values[kept], block.weights[kept], (groups[kept] + first_group).astype(np.int16))
 
-    def _edge(self, number: int, known: Known) -> tuple[float, int, int]:
+    def _edge(self, number: int, known: StageResults) -> tuple[float, int, int]:
         """The value, side and position of the row with which a range starts."""
         if number in (0, self.units):
             return (np.inf if number else -np.inf), 0, 0
@@ -157,6 +157,6 @@ class _Crossing(Between):
     def _panels(self) -> tuple[Panels, Panels]:
         return self.x.panels(self._block_rows), self.y.panels(self._block_rows)
 
-    def _sums(self, kernel: Kernel, inputs: Inputs, known: Known, x: Block, y_span: slice) -> Iterator[Array]:
+    def _sums(self, kernel: Kernel, inputs: Inputs, known: StageResults, x: Block, y_span: slice) -> Iterator[Array]:
         for y in self._blocks(self.y, inputs, y_span):
             yield Line.of(kernel).sums_at(x.points[:, 0], y.points[:, 0], y.weights)

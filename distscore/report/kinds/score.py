@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.report.drawing import GUIDE, MOST_BARS, Plots, chart, curves, dot_chart, dots, each, interval, text
 from distscore.report.reduce import pooled
 from distscore.report.wording import extent, greatest, label

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.risk.estimators.model import Model
 from distscore.risk.forecaster.binary import belief_logits
 

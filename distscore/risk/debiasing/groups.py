@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from distscore.arrays import Array
-from distscore.data.labels import plain
-from distscore.data.spellings import warn_if_alike
-from distscore.errors import InputError, require_choice
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError, require_choice
+from distscore.labels.matching import plain
+from distscore.labels.spellings import warn_if_alike
 from distscore.risk.debiasing.surveys import MOST_STRATA, ReportsSpec, Survey
 
 MOST_CONDITIONS = 100

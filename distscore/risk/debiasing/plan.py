@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError
 from distscore.engine.layout import Computation, Field, Layout
-from distscore.engine.plan import Known, Plan, Stage, State
-from distscore.errors import InputError
+from distscore.engine.plan import PartialResult, Plan, Stage, StageResults
 from distscore.risk.debiasing.fitting import MOST_QUESTIONS, Ladder, tells_aversion
 from distscore.risk.debiasing.groups import Groups
 from distscore.risk.debiasing.surveys import Survey
@@ -56,11 +56,11 @@ class Debiasing:
     def scaled(self, multiple: float, **changes: Any) -> list[Estimator]:
         return [replace(one, model=one.model.times(multiple), **changes) for one in self.estimators]
 
-    def multiple(self, known: Known) -> tuple[float, float]:
+    def multiple(self, known: StageResults) -> tuple[float, float]:
         """The multiple of the risk aversion that the estimates use, and its standard error."""
         return (float(known[_TEST]["multiple"]), float(known[_TEST]["error"])) if self.fits else (1.0, 0.0)
 
-    def means(self, tallied: State, count: int) -> Array:
+    def means(self, tallied: PartialResult, count: int) -> Array:
         """The estimate of each of the first `count` estimators for each group, unclipped."""
         sums = self.groups.totals(np.stack([tallied[str(number)][[0, 2]] for number in range(count)]))
         return np.asarray(sums[:, 1] / np.where(sums[:, 0] > 0, sums[:, 0], np.nan))
@@ -75,7 +75,7 @@ class Debiasing:
         fields = result_fields(tuple(self.groups.labels), self.estimators[0].method, self.level, bool(self.corrections))
         return Computation(plan, Layout(fields, {dim: len(values) for dim, values in labels.items()}, labels))
 
-    def _finish(self, known: Known) -> State:
+    def _finish(self, known: StageResults) -> PartialResult:
         (multiple, error), first, counts = self.multiple(known), self.estimators[0], known[_COUNT]
         means, sums = self.means(known[_ESTIMATE], len(MULTIPLES) + 1 + 2 * self.fits), known[_ESTIMATE]
         chosen = self.groups.totals(sums[str(MULTIPLES.index(1))])
@@ -101,7 +101,7 @@ class Debiasing:
             **(self._tested(known[_TEST]) if self.corrections else {}),
         }
 
-    def _tested(self, test: State) -> State:
+    def _tested(self, test: PartialResult) -> PartialResult:
         is_tested = np.isfinite(test["held_out"][0])
         errors = np.sqrt(((test["held_out"] - self.known)[:, is_tested] ** 2).mean(axis=1))
         verdicts = np.select([errors > errors[0] + 1e-6, errors < errors[0] - 1e-6], ["worse", "better"], "same")
@@ -130,7 +130,7 @@ class Debiasing:
 class _Count(Tally):
     job: Debiasing
 
-    def conclude(self, merged: State, known: Known) -> State:
+    def conclude(self, merged: PartialResult, known: StageResults) -> PartialResult:
         tallied = super().conclude(merged, known)
         if not tallied["count"].any():
             raise InputError("Every report is blank. Check --report.")
@@ -159,13 +159,13 @@ class _Estimate(Estimating):
     def seconds(self) -> float:
         return len(MULTIPLES) * (super().seconds + 0.02 * len(self.job.estimators))
 
-    def estimators(self, known: Known) -> list[list[Estimator]]:
+    def estimators(self, known: StageResults) -> list[list[Estimator]]:
         multiple, error = self.job.multiple(known)
         nearby = [max(multiple - error, 0), multiple + error] * self.job.fits
         sensitivity = [self.job.scaled(multiple * factor) for factor in MULTIPLES]
         return [*sensitivity, self.job.scaled(1, method="naive"), *map(self.job.scaled, nearby)]
 
-    def situations(self, strata: Array, known: Known) -> tuple[Array, Array]:
+    def situations(self, strata: Array, known: StageResults) -> tuple[Array, Array]:
         return self.job.conditions[strata], known[_COUNT]["sizes"][strata]
 
 
@@ -178,14 +178,14 @@ class _Test(_Estimate):
     def needs(self) -> tuple[str, ...]:
         return (_COUNT,)
 
-    def estimators(self, known: Known) -> list[list[Estimator]]:
+    def estimators(self, known: StageResults) -> list[list[Estimator]]:
         rungs = Ladder.of(self.job.estimators[0].model).multiples if "fitted" in self.job.corrections else np.empty(0)
         return [self.job.scaled(1, method="naive", moment=1), *(self.job.scaled(at, moment=1) for at in [1, *rungs])]
 
     def chosen(self, batch: Batch) -> Batch:
         return super().chosen(batch.where(np.isfinite(self.job.known[self.job.groups.of_strata[batch.strata]])))
 
-    def conclude(self, merged: State, known: Known) -> State:
+    def conclude(self, merged: PartialResult, known: StageResults) -> PartialResult:
         job = self.job
         means = job.means(super().conclude(merged, known), len(self.estimators(known)))
         if not (is_tested := np.isfinite(means[0])).any():

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from distscore.arrays import Array, Box, as_list, length
-from distscore.data.catalog import Catalog, MissingChunks
-from distscore.data.formats import open_store
-from distscore.data.labelled import chosen
-from distscore.data.table_sql import Database, database
-from distscore.data.tables import Table, is_table
+from distscore.core.arrays import Array, Box, as_list, length
+from distscore.core.errors import InputError, listed, require_choice
 from distscore.engine.plan import Inputs
-from distscore.errors import InputError, listed, require_choice
+from distscore.io.catalog import Catalog, MissingChunks
+from distscore.io.formats import open_store
+from distscore.io.labelled import chosen
+from distscore.io.tables.sql import Database, database
+from distscore.io.tables.table import Table, is_table
 from distscore.risk.estimators.tally import BATCH, ArrayReports, Batch, Reports, positions_along
 from distscore.spec import TableSpec
 

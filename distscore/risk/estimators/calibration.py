@@ -6,7 +6,7 @@ as the number of forecasters N grows, and at small N it is no noisier than it ne
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.risk.estimators.axis import PIECES, Axis
 from distscore.risk.estimators.model import Model
 from distscore.risk.forecaster.binary import expit

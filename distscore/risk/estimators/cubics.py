@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 
 _FROM_THIRDS = np.linalg.inv(np.vander(np.linspace(0, 1, 4), increasing=True))
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from distscore.arrays import Array
-from distscore.checks import number
+from distscore.core.arrays import Array
+from distscore.core.checks import number
+from distscore.core.errors import InputError
 from distscore.engine.layout import Field
-from distscore.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from distscore.arrays import Array
-from distscore.errors import InputError, require_choice
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError, require_choice
 
 MOST_CHARACTERS = 100_000
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from distscore.arrays import Array
-from distscore.checks import reals
-from distscore.errors import InputError
+from distscore.core.arrays import Array
+from distscore.core.checks import reals
+from distscore.core.errors import InputError
 from distscore.risk.estimators.cubics import Cubics
 from distscore.risk.estimators.law_text import read_law
 from distscore.risk.forecaster.binary import logit

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.kernels.compiler import compiled
 
 

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtr
 
-from distscore.arrays import Array
-from distscore.checks import number
-from distscore.errors import InputError
+from distscore.core.arrays import Array
+from distscore.core.checks import number
+from distscore.core.errors import InputError
 from distscore.risk.estimators.laws import Law
 from distscore.risk.forecaster.binary import belief_logits, expit, logit, paired, report_logits
 from distscore.risk.forecaster.reports import require_scheme

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from distscore.arrays import Array, Data, as_list, is_labelled, is_lazy
-from distscore.checks import reals
+from distscore.core.arrays import Array, Data, as_list, is_labelled, is_lazy
+from distscore.core.checks import reals
+from distscore.core.errors import InputError, require_choice
 from distscore.engine.layout import Computation, Field, Layout
-from distscore.engine.plan import Known, Plan, Stage, State
-from distscore.errors import InputError, require_choice
+from distscore.engine.plan import PartialResult, Plan, Stage, StageResults
 from distscore.risk.estimators.intervals import estimate_fields, require_level
 from distscore.risk.estimators.laws import aversion_law
 from distscore.risk.estimators.model import Model, Moment
@@ -81,7 +81,7 @@ def mean_belief(
     return Computation(plan, axes.layout(estimator, level)).dataset()
 
 
-def _finish(estimator: Estimator, level: float, known: Known) -> State:
+def _finish(estimator: Estimator, level: float, known: StageResults) -> PartialResult:
     tallied = known["estimate"]
     found = estimator.estimates(tallied["0"], level).questioned()
     return {name: values.T for name, values in found._asdict().items()} | {"n_reports": tallied["count"]}
@@ -147,10 +147,10 @@ class _Binary(Estimating):
     def needs(self) -> tuple[str, ...]:
         return ("count reports",) * self.omits
 
-    def estimators(self, known: Known) -> list[list[Estimator]]:
+    def estimators(self, known: StageResults) -> list[list[Estimator]]:
         return [[self.estimator]]
 
-    def situations(self, strata: Array, known: Known) -> tuple[Array, Array]:
+    def situations(self, strata: Array, known: StageResults) -> tuple[Array, Array]:
         return np.array(0), known["count reports"]["count"][strata] if self.omits else np.array(self.forecasters)
 
 
@@ -180,8 +180,8 @@ class _Vectors(_Binary):
     def _is_binary(self) -> bool:
         return self.outcomes == 2 and abs(sum(self.rule.bounds) - 1) < 1e-12
 
-    def summer(self, known: Known) -> Callable[[Batch, Callable[[Array], Array]], State]:
-        def sums(batch: Batch, total: Callable[[Array], Array]) -> State:
+    def summer(self, known: StageResults) -> Callable[[Batch, Callable[[Array], Array]], PartialResult]:
+        def sums(batch: Batch, total: Callable[[Array], Array]) -> PartialResult:
             terms = self._terms(batch.reports)
             columns = [np.ones_like(terms[0]), terms[0] ** 2, *terms]
             return {"0": np.array([[total(outcome) for outcome in column] for column in columns])}

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array, Box, Source, even_slice, is_lazy, parts_of, slices_up_to
-from distscore.data.stored import chunk_box
-from distscore.engine.plan import Inputs, Known, Stage, State, added, unit_seconds
-from distscore.errors import InputError
+from distscore.core.arrays import Array, Box, Source, even_slice, is_lazy, parts_of, slices_up_to
+from distscore.core.errors import InputError
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, added, unit_seconds
+from distscore.io.stored import chunk_box
 from distscore.risk.estimators.transforms import Estimator, Transform, size_class
 from distscore.risk.forecaster.binary import logit
 from distscore.risk.forecaster.rules import Rule
@@ -154,24 +154,26 @@ class Tally(Stage):
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return self.reports.reads(unit)
 
-    def summer(self, known: Known) -> Callable[[Batch, Callable[[Array], Array]], State]:
+    def summer(self, known: StageResults) -> Callable[[Batch, Callable[[Array], Array]], PartialResult]:
         """A function of a batch, and of a function that sums one term for each of its reports by stratum."""
         return lambda batch, total: {}
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         summer = self.summer(known)
         return reduce(self.merge, (self._summed(batch, summer) for batch in self.reports.batches(unit, inputs)))
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         first, largest = min(earlier["first"], later["first"]), max(earlier["largest"], later["largest"])
         width = int(max(state["first"] + state["count"].shape[-1] for state in (earlier, later)) - first)
         earlier, later = _widened(earlier, int(first), width), _widened(later, int(first), width)
         return added(earlier, later) | {"first": first, "largest": largest}
 
-    def conclude(self, merged: State, known: Known) -> State:
+    def conclude(self, merged: PartialResult, known: StageResults) -> PartialResult:
         return _widened(merged, 0, self.strata)
 
-    def _summed(self, batch: Batch, summer: Callable[[Batch, Callable[[Array], Array]], State]) -> State:
+    def _summed(
+        self, batch: Batch, summer: Callable[[Batch, Callable[[Array], Array]], PartialResult]
+    ) -> PartialResult:
         first, last = batch.strata.min(), batch.strata.max()
         given, batch = _totaller(batch, first, last)(np.ones(len(batch.strata))), self.chosen(batch)
         total = _totaller(batch, first, last)
@@ -204,7 +206,7 @@ def _totaller(batch: Batch, first: int, last: int) -> Callable[[Array], Array]:
     return total
 
 
-def _widened(state: State, first: int, width: int) -> State:
+def _widened(state: PartialResult, first: int, width: int) -> PartialResult:
     start, widened = int(state["first"]) - first, dict(state)
     for name, sums in state.items():
         if sums.ndim:
@@ -217,21 +219,21 @@ class Estimating(Tally):
     """Sums what `Estimator.estimates` needs, for several estimators, under the keys "0", "1" and so on."""
 
     @abstractmethod
-    def estimators(self, known: Known) -> Sequence[Sequence[Estimator]]:
+    def estimators(self, known: StageResults) -> Sequence[Sequence[Estimator]]:
         """Each estimator, as it is under each condition."""
 
     @abstractmethod
-    def situations(self, strata: Array, known: Known) -> tuple[Array, Array]:
+    def situations(self, strata: Array, known: StageResults) -> tuple[Array, Array]:
         """The condition of each of these strata, and the size of its group. Either may be one number for all."""
 
-    def summer(self, known: Known) -> Callable[[Batch, Callable[[Array], Array]], State]:
+    def summer(self, known: StageResults) -> Callable[[Batch, Callable[[Array], Array]], PartialResult]:
         estimators = self.estimators(known)
 
         @cache
         def transform(number: int, condition: int, size: int) -> Transform:
             return estimators[number][condition].transform(size)
 
-        def sums(batch: Batch, total: Callable[[Array], Array]) -> State:
+        def sums(batch: Batch, total: Callable[[Array], Array]) -> PartialResult:
             logits, parts, state = logit(batch.reports), list(self._parts(batch.strata, known)), {}
             count = total(np.ones(len(logits)))
             for number in range(len(estimators)):
@@ -244,7 +246,7 @@ class Estimating(Tally):
 
         return sums
 
-    def _parts(self, strata: Array, known: Known) -> Iterator[tuple[tuple[int, int], Array | slice]]:
+    def _parts(self, strata: Array, known: StageResults) -> Iterator[tuple[tuple[int, int], Array | slice]]:
         """The reports that share a transform."""
         conditions, sizes = self.situations(strata, known)
         sizes = size_class(sizes)

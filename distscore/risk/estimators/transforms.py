@@ -6,9 +6,10 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from distscore.arrays import Array
-from distscore.checks import whole_number
-from distscore.errors import InputError, require_choice
+from distscore.core.arrays import Array
+from distscore.core.checks import whole_number
+from distscore.core.errors import InputError, require_choice
+from distscore.core.threads import one_blas_thread
 from distscore.risk.estimators.axis import Axis
 from distscore.risk.estimators.calibration import Calibration
 from distscore.risk.estimators.cubics import Cubics
@@ -18,7 +19,6 @@ from distscore.risk.estimators.model import Model, Moment, of_moment
 from distscore.risk.forecaster.binary import logit
 from distscore.risk.forecaster.rules import Quadratic
 from distscore.risk.forecaster.utilities import CARA
-from distscore.threads import one_blas_thread
 
 Method: TypeAlias = Literal["calibrated", "plug-in", "naive"]
 

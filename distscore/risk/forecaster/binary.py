@@ -6,8 +6,8 @@ form, and the report for a belief is the root of an increasing function.
 
 import numpy as np
 
-from distscore.arrays import Array, rounded_up
-from distscore.errors import InputError
+from distscore.core.arrays import Array, rounded_up
+from distscore.core.errors import InputError
 from distscore.risk.forecaster.rules import FORMULAS, Rule, Scheme
 from distscore.risk.forecaster.utilities import CARA, CRRA, Utility
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distscore.arrays import Array, Data, is_labelled, is_lazy
-from distscore.checks import reals
-from distscore.errors import InputError
+from distscore.core.arrays import Array, Data, is_labelled, is_lazy
+from distscore.core.checks import reals
+from distscore.core.errors import InputError
 from distscore.risk.forecaster.reports import axis_of, dim_of, optimal_report
 from distscore.risk.forecaster.rules import Scheme
 from distscore.risk.forecaster.utilities import Utility

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.kernels.compiler import compiled, inlined
 from distscore.kernels.elementary import LOG2_E, exp2, log2
 from distscore.kernels.simd import (

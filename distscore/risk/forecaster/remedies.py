@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from distscore.arrays import Array, Data
-from distscore.errors import InputError
+from distscore.core.arrays import Array, Data
+from distscore.core.errors import InputError
 from distscore.risk.forecaster.rules import Rule, Scheme
 from distscore.risk.forecaster.utilities import CARA, Utility, probes
 

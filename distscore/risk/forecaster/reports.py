@@ -7,15 +7,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from distscore.arrays import Array, Data, is_labelled, is_lazy, slices_up_to
-from distscore.blocks import Grid
-from distscore.checks import reals
-from distscore.errors import InputError, require_choice
+from distscore.core.arrays import Array, Data, is_labelled, is_lazy, slices_up_to
+from distscore.core.blocks import Grid
+from distscore.core.checks import reals
+from distscore.core.errors import InputError, require_choice
+from distscore.core.threads import on_all_cores
 from distscore.risk.forecaster import binary, simplex
 from distscore.risk.forecaster.rules import Scheme
 from distscore.risk.forecaster.utilities import CARA, Utility
 from distscore.risk.probabilities import normalised, require_probabilities
-from distscore.threads import on_all_cores
 
 OutcomeDim: TypeAlias = str | int | None
 Rows: TypeAlias = Callable[[Array, Scheme, Utility], Array]  # on a flat array of probabilities, or rows of them

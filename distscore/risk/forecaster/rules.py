@@ -8,9 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from distscore.arrays import Array
-from distscore.checks import number
-from distscore.errors import InputError, require_choice
+from distscore.core.arrays import Array
+from distscore.core.checks import number
+from distscore.core.errors import InputError, require_choice
 from distscore.risk.forecaster.utilities import Utility
 from distscore.risk.probabilities import SLACK
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distscore.arrays import Array
-from distscore.errors import InputError, RunError
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError, RunError
 from distscore.risk.forecaster.rules import Rule, Smooth
 from distscore.risk.forecaster.utilities import Utility
 

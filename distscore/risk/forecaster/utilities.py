@@ -11,9 +11,9 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from distscore.arrays import Array, Data, is_lazy
-from distscore.checks import reals
-from distscore.errors import InputError, require_choice
+from distscore.core.arrays import Array, Data, is_lazy
+from distscore.core.checks import reals
+from distscore.core.errors import InputError, require_choice
 
 _PROBES = 33
 _BISECTIONS = 64

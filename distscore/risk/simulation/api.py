@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
-from distscore.arrays import Data
+from distscore.core.arrays import Data
 from distscore.risk.estimators.laws import aversion_law, belief_law, is_distribution
 from distscore.risk.forecaster.utilities import CARA, Family, Utility
 from distscore.risk.simulation.experiment import recovery

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from distscore.arrays import Array, even_slice, parts_of
-from distscore.checks import seed_of, whole_number
+from distscore.core.arrays import Array, even_slice, parts_of
+from distscore.core.checks import seed_of, whole_number
 from distscore.engine.layout import Computation, Field
-from distscore.engine.plan import Known, Plan, State, unit_seconds
+from distscore.engine.plan import PartialResult, Plan, StageResults, unit_seconds
 from distscore.risk.estimators.intervals import require_level
 from distscore.risk.estimators.laws import aversion_law, belief_law
 from distscore.risk.estimators.model import CURVE_BELIEFS, Model
@@ -88,11 +88,11 @@ class Recovery(Experiment):
         kept = 16 * self.keeps * parts_of(self.replications, self.blocks(cell))
         return 128 * 2**20 + len(self.analyses) * (2**19 + kept)
 
-    def run(self, cell: Cell, block: int) -> State:
+    def run(self, cell: Cell, block: int) -> PartialResult:
         scenario = self.scenario(cell)
         estimators, truth = self.estimators(scenario.model), scenario.beliefs.moment(self.moment)
         transforms = [estimator.transform(scenario.forecasters) for estimator in estimators]
-        span, kept, summary = even_slice(scenario.batches, self.blocks(cell), block), [], State()
+        span, kept, summary = even_slice(scenario.batches, self.blocks(cell), block), [], PartialResult()
         for batch in range(span.start, span.stop):
             sums = scenario.sums(self.seed, batch, transforms)
             found = np.stack([one.estimates(own, self.level) for one, own in zip(estimators, sums, strict=True)], 1)
@@ -102,13 +102,13 @@ class Recovery(Experiment):
                 summary = _pooled(self.merge(summary, _summary(found, truth))) if summary else _summary(found, truth)
         return summary | ({"estimates": np.concatenate(kept)} if kept else {})
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         merged = {name: np.concatenate([earlier[name], later[name]]) for name in earlier if name != "histogram"}
         if self.summarises:
             merged["histogram"] = (Histogram(earlier["histogram"]) + Histogram(later["histogram"])).packed
         return merged
 
-    def results(self, cell: Cell, state: State) -> State:
+    def results(self, cell: Cell, state: PartialResult) -> PartialResult:
         kept = {"estimates": state["estimates"].T} if self.keeps else {}
         if not self.summarises:
             return kept
@@ -134,7 +134,7 @@ class Recovery(Experiment):
         }
 
 
-def _summary(found: Array, truth: float) -> State:
+def _summary(found: Array, truth: float) -> PartialResult:
     estimate, _, lower, upper = found
     # A unanimous population has an interval of no width, which the tables' rounding error must not count as a miss.
     covered = np.where(np.isnan(lower), np.nan, (lower - 1e-8 <= truth) & (truth <= upper + 1e-8))
@@ -142,7 +142,7 @@ def _summary(found: Array, truth: float) -> State:
     return {"moments": moments.packed[None], "histogram": Histogram.of(estimate).packed}
 
 
-def _pooled(state: State) -> State:
+def _pooled(state: PartialResult) -> PartialResult:
     return state | {"moments": reduce(add, map(Moments, state["moments"])).packed[None]}
 
 
@@ -168,7 +168,7 @@ def recovery(parameters: Mapping[str, Any], replications: int, **settings: Any) 
     return Computation(Plan({}, [sweep], partial(_finish, sweep, experiment), memory), layout)
 
 
-def _finish(sweep: Sweep, experiment: Recovery, known: Known) -> State:
+def _finish(sweep: Sweep, experiment: Recovery, known: StageResults) -> PartialResult:
     return stacked(experiment.results(cell, state) for cell, state in sweep.results(known))
 
 

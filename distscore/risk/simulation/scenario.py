@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from distscore.arrays import Array, length, parts_of
-from distscore.checks import number
+from distscore.core.arrays import Array, length, parts_of
+from distscore.core.checks import number
 from distscore.risk.estimators.laws import Law
 from distscore.risk.estimators.model import Model
 from distscore.risk.estimators.transforms import Transform

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distscore.errors import InputError
+from distscore.core.errors import InputError
 from distscore.verification.gridded.placing import varies_along
 from distscore.verification.gridded.space import Selection
 from distscore.verification.gridded.stages import Climate

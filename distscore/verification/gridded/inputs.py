@@ -6,16 +6,16 @@ from typing import Any
 
 import xarray as xr
 
-from distscore.arrays import Source, as_list
-from distscore.blocks import store_behind
-from distscore.data import mosaic
-from distscore.data.catalog import Catalog
-from distscore.data.formats import open_store
-from distscore.data.gaps import Gaps
-from distscore.data.labelled import chosen, data_variables
-from distscore.data.roles import Described
-from distscore.data.stored import Store
-from distscore.errors import InputError, listed, unknown
+from distscore.core.arrays import Source, as_list
+from distscore.core.blocks import store_behind
+from distscore.core.errors import InputError, listed, unknown
+from distscore.io import mosaic
+from distscore.io.catalog import Catalog
+from distscore.io.formats import open_store
+from distscore.io.gaps import Gaps
+from distscore.io.labelled import chosen, data_variables
+from distscore.io.stored import Store
+from distscore.labels.roles import ArrayRoles
 from distscore.spec import TABLE_OPTIONS
 from distscore.verification.spec import ForecastSpec, InputSpec
 
@@ -25,7 +25,7 @@ _KEYS_OF_TABLES = ("value", "members", "member_column", "draws", "ignore", *TABL
 @dataclass(frozen=True, eq=False)
 class Opened:
     name: str  # among the plan's inputs
-    described: Described
+    described: ArrayRoles
     chunks: Any  # as they are stored; None if the values lie in one run
     gaps: Gaps | None = None
 
@@ -83,7 +83,7 @@ class Stores:
         name, title = f"{self.role} {variable}".strip(), f"{variable!r} in {self.spec.path}".removeprefix("'' in ")
         array, chunks, gaps = self._array(name, variable)
         array = array.assign_attrs(units=units) if units else array
-        return Opened(name, Described.of(title, array, members, roles), chunks, gaps)
+        return Opened(name, ArrayRoles.of(title, array, members, roles), chunks, gaps)
 
     def _stores(self, variable: str) -> list[Store]:
         group = variable.rpartition("/")[0]

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from distscore.arrays import Array, Box, length
-from distscore.data.filters import Filter
-from distscore.data.times import steps_ahead
-from distscore.data.views import View
+from distscore.core.arrays import Array, Box, length
+from distscore.core.errors import InputError, unknown
 from distscore.engine.plan import Inputs
-from distscore.errors import InputError, unknown
+from distscore.labels.filters import Filter
+from distscore.labels.times import steps_ahead
+from distscore.labels.views import View
 from distscore.verification.gridded.space import Selection, Space
 from distscore.verification.periods import PERIODS, coded, period_keys, period_labels
 from distscore.verification.tally import Placement

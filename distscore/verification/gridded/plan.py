@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from distscore.data.catalog import Catalog
-from distscore.data.roles import units_of
-from distscore.engine.plan import Known, Plan
-from distscore.errors import InputError, listed, require_choice
+from distscore.core.errors import InputError, listed, require_choice
+from distscore.engine.plan import Plan, StageResults
+from distscore.io.catalog import Catalog
+from distscore.labels.roles import units_of
 from distscore.verification.gridded import placing, weights
 from distscore.verification.gridded.anomalies import climate_cells, climate_of
 from distscore.verification.gridded.inputs import Stores
@@ -46,7 +46,7 @@ def planned(job: ScoreSpec, catalog: Catalog) -> Plan[xr.Dataset]:
     return Plan(inputs, [*climates, *scores], partial(_finish, kinds), memory)
 
 
-def _finish(kinds: Mapping[Variable, Sequence[_Kind]], known: Known) -> xr.Dataset:
+def _finish(kinds: Mapping[Variable, Sequence[_Kind]], known: StageResults) -> xr.Dataset:
     results = {}
     for variable, own in kinds.items():
         counted = [Counted(stage.tally, known[stage.name], dims, coords) for stage, dims, coords in own]

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from distscore.arrays import Array
-from distscore.data import alignment
-from distscore.data.filters import Filter, longitudes_for
-from distscore.data.roles import Described, units_of
-from distscore.data.times import Times, times_of
-from distscore.data.usual import usual
-from distscore.data.views import Lookup, View
-from distscore.errors import InputError, listed, require_choice, unknown
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError, listed, require_choice, unknown
+from distscore.labels import alignment
+from distscore.labels.filters import Filter, longitudes_for
+from distscore.labels.roles import ArrayRoles, units_of
+from distscore.labels.times import Times, times_of
+from distscore.labels.usual_names import usual
+from distscore.labels.views import Lookup, View
 from distscore.verification.gridded.inputs import Opened
 
 
@@ -44,7 +44,7 @@ def models_in(
     return [Model(str(array[dim].values[at]), forecast, weights, {**kept, dim: np.array(at)}) for at in positions]
 
 
-def kept_positions(described: Described, dim: str, filters: Sequence[Filter]) -> Array:
+def kept_positions(described: ArrayRoles, dim: str, filters: Sequence[Filter]) -> Array:
     labels, own = described.array[dim], [one for one in filters if one.name == dim]
     passing = np.all(
         [np.ones(len(labels), bool), *(one.passes(labels.values, units_of(labels)) for one in own)], axis=0
@@ -58,7 +58,7 @@ def kept_positions(described: Described, dim: str, filters: Sequence[Filter]) ->
 class Space:
     """The labels of the cases. Arrays that describe them have all their axes, with length 1 where they do not vary."""
 
-    described: Described
+    described: ArrayRoles
 
     @classmethod
     def of(cls, models: Sequence[Model]) -> Self:

@@ -8,12 +8,12 @@ from math import prod
 
 import numpy as np
 
-from distscore.arrays import Array, Box, even_slice, length, parts_of
-from distscore.blocks import Grid
-from distscore.data.gaps import Gaps
-from distscore.data.views import View
-from distscore.engine.plan import Inputs, Known, Stage, State, unit_seconds
-from distscore.errors import InputError
+from distscore.core.arrays import Array, Box, even_slice, length, parts_of
+from distscore.core.blocks import Grid
+from distscore.core.errors import InputError
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, unit_seconds
+from distscore.io.gaps import Gaps
+from distscore.labels.views import View
 from distscore.verification import totals
 from distscore.verification.cases import Cases
 from distscore.verification.ensembles import Block, transformed
@@ -61,14 +61,14 @@ class _OverTiles(Stage):
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return [read for tile in self._tiles_of(unit) for cases in self.models for read in cases.reads(tile)]
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         return reduce(totals.merged, (self._state(tile, inputs, known) for tile in self._tiles_of(unit)))
 
-    def merge(self, earlier: State, later: State) -> State:
+    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return totals.merged(earlier, later)
 
     @abstractmethod
-    def _state(self, tile: Box, inputs: Inputs, known: Known) -> State: ...
+    def _state(self, tile: Box, inputs: Inputs, known: StageResults) -> PartialResult: ...
 
     @property
     def _largest(self) -> Cases:
@@ -112,14 +112,14 @@ class Climate(_OverTiles):
 
     cells: Numbering
 
-    def _state(self, tile: Box, inputs: Inputs, known: Known) -> State:
+    def _state(self, tile: Box, inputs: Inputs, known: StageResults) -> PartialResult:
         keys, cells = totals.cells_of(self.cells.within(tile), tuple(map(length, tile)))
         sums = np.zeros((len(keys), 2 * len(self.models), 3))
         means = [_ensemble_means(self._read(cases, inputs, tile, ())) for cases in self.models]
         add_means(cells, np.ones(len(cells)), np.concatenate(means), sums)
         return {"cells": keys, "cells.sums": sums[..., :2]}
 
-    def conclude(self, merged: State, known: Known) -> State:
+    def conclude(self, merged: PartialResult, known: StageResults) -> PartialResult:
         sums = totals.dense(merged, "cells.sums", (prod(self.cells.shape),))
         if not sums[..., 1].any(axis=0).all():
             raise InputError("The baseline period holds no case that both a forecast and the observation have.")
@@ -147,14 +147,14 @@ class Scores(_OverTiles):
     def needs(self) -> tuple[str, ...]:
         return () if self.climate is None else self.climate[:1]
 
-    def _state(self, tile: Box, inputs: Inputs, known: Known) -> State:
+    def _state(self, tile: Box, inputs: Inputs, known: StageResults) -> PartialResult:
         first = self.models[0]
         slabs = [partial(self._batches, inputs, known, tile, slab) for slab in self._slabs]
         features = np.broadcast_to(first.features, prod(map(length, tile)))
         scored = self.scoring.scored(slabs, len(self.models), features)
         return self.tally.state(scored, self.placing.within(inputs, tile, first.box(tile)[: -len(first.member_shape)]))
 
-    def _batches(self, inputs: Inputs, known: Known, tile: Box, slab: Box) -> Iterator[Batch]:
+    def _batches(self, inputs: Inputs, known: StageResults, tile: Box, slab: Box) -> Iterator[Batch]:
         for model, cases in enumerate(self.models):
             block, start = self._read(cases, inputs, tile, slab), 0
             if self.climate is not None:

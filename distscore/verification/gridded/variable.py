@@ -4,14 +4,14 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from distscore.arrays import Source, as_list
-from distscore.data.alignment import require_same_units
-from distscore.data.filters import Filter
-from distscore.data.gaps import Gaps
-from distscore.data.times import matched
-from distscore.data.usual import usual
-from distscore.data.views import Lookup, View
-from distscore.errors import InputError, listed
+from distscore.core.arrays import Source, as_list
+from distscore.core.errors import InputError, listed
+from distscore.io.gaps import Gaps
+from distscore.labels.alignment import require_same_units
+from distscore.labels.filters import Filter
+from distscore.labels.times import matched
+from distscore.labels.usual_names import usual
+from distscore.labels.views import Lookup, View
 from distscore.verification.cases import Cases
 from distscore.verification.gridded.inputs import Opened, Stores
 from distscore.verification.gridded.space import Model, Selection, Space, kept_positions, models_in

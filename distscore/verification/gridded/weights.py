@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from distscore.arrays import Array
-from distscore.data.views import Lookup, View
-from distscore.errors import InputError, listed
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError, listed
+from distscore.labels.views import Lookup, View
 from distscore.verification.gridded.placing import varies_along
 from distscore.verification.gridded.space import Selection, Space
 from distscore.verification.gridded.variable import Variable

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from distscore.arrays import Array, rounded_up
+from distscore.core.arrays import Array, rounded_up
 from distscore.kernels.compiler import compiled, inlined
 from distscore.kernels.simd import (
     Vector,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.kernels.compiler import inlined
 from distscore.kernels.simd import element, load, store, zeros
 from distscore.verification.loops.shuffles import SQUARE_BYTES, transpose

@@ -1,6 +1,6 @@
 """Adds cases into the cells of a result. A case whose cell is negative is passed over."""
 
-from distscore.arrays import Array
+from distscore.core.arrays import Array
 from distscore.kernels.compiler import compiled, reordering
 
 

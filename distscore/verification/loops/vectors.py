@@ -5,7 +5,7 @@ A kernel's sums are (2, bandwidth, case): Σ wᵢ k(xᵢ, y), and Σ wᵢwⱼ k(
 
 import numpy as np
 
-from distscore.arrays import Array, rounded_up
+from distscore.core.arrays import Array, rounded_up
 from distscore.kernels.compiler import compiled, inlined
 from distscore.kernels.elementary import real_power
 from distscore.kernels.formulas import Formula, value

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distscore.arrays import Array
-from distscore.errors import InputError
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError
 from distscore.verification.ensembles import Ensembles, require_weights, transformed
 from distscore.verification.scoring import Batch
 from distscore.verification.tabular.loading import Forecasts, as_labels, spelled

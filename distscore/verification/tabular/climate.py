@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from distscore.arrays import Array
-from distscore.data.times import times_of
-from distscore.errors import InputError
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError
+from distscore.labels.times import times_of
 from distscore.verification.periods import cycle_places
 from distscore.verification.spec import Anomalies
 from distscore.verification.tabular.chunks import Chunk, Order

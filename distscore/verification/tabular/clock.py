@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from distscore.arrays import Array
-from distscore.data import times
-from distscore.data.tables import Table
-from distscore.data.times import Times
-from distscore.data.usual import is_plain_time, usual
-from distscore.errors import InputError
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError
+from distscore.io.tables.table import Table
+from distscore.labels import times
+from distscore.labels.times import Times
+from distscore.labels.usual_names import is_plain_time, usual
 from distscore.verification.spec import ForecastSpec
 
 

@@ -4,9 +4,9 @@ import glob
 import json
 from typing import Any, NamedTuple
 
-from distscore.data.tables import is_table
-from distscore.errors import InputError
-from distscore.places import file_system
+from distscore.core.errors import InputError
+from distscore.core.paths import file_system
+from distscore.io.tables.table import is_table
 
 _TARGETS = ("time-series", "oracle-output")
 

@@ -8,14 +8,14 @@ from typing import Self
 
 import numpy as np
 
-from distscore.data.catalog import Catalog
-from distscore.data.filters import Filter
-from distscore.data.mosaic import locations
-from distscore.data.spellings import folded
-from distscore.data.table_sql import Database
-from distscore.data.tables import open_table
-from distscore.data.usual import usual
-from distscore.errors import InputError
+from distscore.core.errors import InputError
+from distscore.io.catalog import Catalog
+from distscore.io.mosaic import locations
+from distscore.io.tables.sql import Database
+from distscore.io.tables.table import open_table
+from distscore.labels.filters import Filter
+from distscore.labels.spellings import folded
+from distscore.labels.usual_names import usual
 from distscore.verification.spec import ForecastSpec, InputSpec, ScoreSpec
 from distscore.verification.tabular.clock import Clock
 from distscore.verification.tabular.hub import Hub, model_of

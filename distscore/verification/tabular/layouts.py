@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from distscore.arrays import as_list
-from distscore.data.spellings import folded
-from distscore.data.tables import Kind, Table
-from distscore.data.usual import usual
-from distscore.errors import InputError, listed
+from distscore.core.arrays import as_list
+from distscore.core.errors import InputError, listed
+from distscore.io.tables.table import Kind, Table
+from distscore.labels.spellings import folded
+from distscore.labels.usual_names import usual
 from distscore.verification.spec import ForecastSpec
 
 QUANTITY = "quantity"  # the key that the columns of draws become

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from distscore.arrays import Array
-from distscore.data.filters import Filter
-from distscore.data.labels import plain
-from distscore.data.spellings import alike, folded, warn_if_alike
-from distscore.data.table_sql import MISSING, Database, literal
-from distscore.errors import InputError, listed, unknown
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError, listed, unknown
+from distscore.io.tables.sql import MISSING, Database, literal
+from distscore.labels.filters import Filter
+from distscore.labels.matching import plain
+from distscore.labels.spellings import alike, folded, warn_if_alike
 from distscore.verification.tabular.layouts import Key, Source, is_typed
 
 _TYPES = {"number": "DOUBLE", "time": "TIMESTAMP", "text": "VARCHAR"}

@@ -6,12 +6,12 @@ from typing import Self
 
 import pyarrow as pa
 
-from distscore.data import times
-from distscore.data.spellings import folded
-from distscore.data.table_sql import literal
-from distscore.data.tables import Table
-from distscore.data.usual import usual
-from distscore.errors import InputError, listed
+from distscore.core.errors import InputError, listed
+from distscore.io.tables.sql import literal
+from distscore.io.tables.table import Table
+from distscore.labels import times
+from distscore.labels.spellings import folded
+from distscore.labels.usual_names import usual
 from distscore.verification.periods import matching_notes
 from distscore.verification.tabular.clock import Clock
 from distscore.verification.tabular.layouts import ROW, Key

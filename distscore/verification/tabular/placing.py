@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from distscore.arrays import Array
-from distscore.data.filters import Filter, longitudes_for
-from distscore.data.labels import plain
-from distscore.data.times import steps_ahead, times_of
-from distscore.data.usual import usual
-from distscore.errors import InputError, unknown
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError, unknown
+from distscore.labels.filters import Filter, longitudes_for
+from distscore.labels.matching import plain
+from distscore.labels.times import steps_ahead, times_of
+from distscore.labels.usual_names import usual
 from distscore.verification.periods import PERIODS, coded, period_keys, period_labels
 from distscore.verification.tabular.chunks import Chunk
 from distscore.verification.tabular.clock import Clock

@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from distscore.arrays import as_text
-from distscore.data.catalog import Catalog
-from distscore.data.labels import plain
-from distscore.data.spellings import folded
-from distscore.data.table_sql import database
-from distscore.data.usual import usual
-from distscore.engine.plan import Inputs, Known, Plan, Stage, State
-from distscore.errors import InputError, listed, unknown
+from distscore.core.arrays import as_text
+from distscore.core.errors import InputError, listed, unknown
+from distscore.engine.plan import Inputs, PartialResult, Plan, Stage, StageResults
+from distscore.io.catalog import Catalog
+from distscore.io.tables.sql import database
+from distscore.labels.matching import plain
+from distscore.labels.spellings import folded
+from distscore.labels.usual_names import usual
 from distscore.verification import totals
 from distscore.verification.result import Counted, of_variables, summarised
 from distscore.verification.scoring import Scoring
@@ -42,7 +42,7 @@ def planned(job: ScoreSpec, catalog: Catalog) -> Plan[xr.Dataset]:
     return Plan({}, [TableScores(job, tables, tuple(features), size)], _finish)
 
 
-def _finish(known: Known) -> xr.Dataset:
+def _finish(known: StageResults) -> xr.Dataset:
     state = dict(known[_NAME])
     about = json.loads(str(state.pop("about")))
     variables = {
@@ -54,7 +54,7 @@ def _finish(known: Known) -> xr.Dataset:
     return of_variables({"": xr.Dataset(variables, attrs=about["attrs"]).set_coords(about["coords"])})
 
 
-def _as_state(result: xr.Dataset) -> State:
+def _as_state(result: xr.Dataset) -> PartialResult:
     variables = [(name, one.dims, one.attrs) for name, one in result.variables.items()]
     about = json.dumps({"variables": variables, "coords": list(result.coords), "attrs": result.attrs})
     arrays = (as_text(one.values) if one.dtype.kind in "OT" else one.values for one in result.variables.values())
@@ -102,7 +102,7 @@ class TableScores(Stage):
     def memory(self) -> int:
         return min(_MEMORY, 2**25 + 200 * self.size)
 
-    def run(self, unit: int, inputs: Inputs, known: Known) -> State:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         job, climate = self.job, None
         with database() as db:
             forecasts, models = self.tables.loaded(db)
@@ -134,7 +134,7 @@ class TableScores(Stage):
 
     def _counted(self, order: Order, scoring: Scoring, climate: Climate | None) -> Counted:
         job, (tally, placing) = self.job, self._tally(order, scoring)
-        state: State = {}
+        state: PartialResult = {}
         labels, count, most_members = [], 0, 0.0
         for chunk in order.chunks():
             batches = chunk.batches(*(climate.removed(chunk) if climate else (chunk.values, chunk.observed)))

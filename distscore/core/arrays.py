@@ -1,0 +1,110 @@
+"""Names and small helpers for arrays that every layer uses."""
+
+import sys
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from distscore.core.errors import InputError, listed
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Box: TypeAlias = tuple[slice, ...]  # a start and a stop for every axis
+Data: TypeAlias = Any  # what users pass and get back: NumPy, Dask, xarray, pandas or nested lists
+
+
+class Source(Protocol):
+    """An array that may be elsewhere, and is read a box at a time."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __getitem__(self, box: Box, /) -> Any: ...
+
+
+def is_lazy(data: object) -> bool:
+    return _is_instance(data, "dask.array", "Array")
+
+
+def is_labelled(data: object) -> bool:
+    return _is_instance(data, "xarray", "DataArray") or _is_instance(data, "xarray", "Dataset")
+
+
+def is_pandas(data: object) -> bool:
+    return _is_instance(data, "pandas", "DataFrame") or _is_instance(data, "pandas", "Series")
+
+
+def is_masked(data: object) -> bool:
+    return _is_instance(data, "numpy.ma", "MaskedArray")
+
+
+def _is_instance(data: object, module: str, name: str) -> bool:
+    """Like `isinstance`, without importing a library that the caller has not."""
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def unmasked(data: Any) -> Array:
+    """A plain NumPy array, in which masked values are NaN. `np.asarray` would expose what lies under the mask."""
+    return np.where(data.mask, np.nan, data.data) if is_masked(data) else np.asarray(data)
+
+
+def one_array(name: str, labelled: Any) -> Any:
+    """A DataArray. A Dataset's variables lie along the dimension "variable"."""
+    if not _is_instance(labelled, "xarray", "Dataset"):
+        return labelled
+    variables = list(labelled.data_vars.values())
+    if len({frozenset(variable.dims) for variable in variables}) != 1:
+        raise InputError(f"The variables of {name} ({listed(labelled.data_vars)}) differ in dimensions. Pick one.")
+    return labelled.to_dataarray("variable") if len(variables) > 1 else variables[0]
+
+
+def as_text(values: Array) -> Array:
+    """Fixed-width text. NumPy will not convert its own variable-width text, as Zarr returns it, directly."""
+    return (values.astype(object) if values.dtype.kind == "T" else values).astype(str)
+
+
+def as_list(given: Any) -> list[Any]:
+    """For an argument that may be one item, several or None."""
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+
+
+def unnamed_dims(count: int) -> tuple[str, ...]:
+    """The names that xarray gives to dimensions that have none."""
+    return tuple(f"dim_{axis}" for axis in range(count))
+
+
+def rounded_up(count: int, step: int) -> int:
+    return count + -count % step
+
+
+def length(span: slice) -> int:
+    return int(span.stop - span.start)
+
+
+def parts_of(total: int, longest: float) -> int:
+    """How many parts of at most `longest` it takes to cover `total`."""
+    return max(1, -(-total // max(1, int(longest))))
+
+
+def even_slice(total: int, parts: int, part: int) -> slice:
+    """One of `parts` consecutive slices of nearly equal length that cover `range(total)`."""
+    return slice(total * part // parts, total * (part + 1) // parts)
+
+
+def slices_up_to(span: slice, longest: float) -> list[slice]:
+    """The fewest nearly equal slices, none longer than `longest`, that cover `span`."""
+    parts = parts_of(length(span), longest)
+    edges = [span.start + length(span) * part // parts for part in range(parts + 1)]
+    return [slice(edges[part], edges[part + 1]) for part in range(parts)]
+
+
+def anchored_slices(total: int, step: int) -> list[slice]:
+    """Slices of one length from zero on, the last of which may be shorter. A larger total changes only the last."""
+    return [slice(start, min(start + step, total)) for start in range(0, max(total, 1), step)]
+
+
+def power_of_two_below(value: float) -> int:
+    """At least 1. Sizes that follow from the amount of input are rounded so, and then seldom change as it grows."""
+    return 1 << max(0, int(value).bit_length() - 1)

@@ -1,0 +1,93 @@
+"""Checks that a worker sees what the driver sees. One that cannot see a Zarr store would read it as fill values."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import xxhash
+
+import distscore
+from distscore.core.errors import RunError
+from distscore.core.paths import file_system, is_remote
+from distscore.engine.retries import RetryPolicy, described
+
+_SAMPLED_BYTES = 4096
+
+
+class _Landmark(NamedTuple):
+    role: str
+    location: str
+    digest: str | None  # None for a file whose content changes
+
+
+@dataclass(frozen=True)
+class Requirements:
+    landmarks: tuple[_Landmark, ...]
+    patience: float
+    version: str = distscore.__version__
+    source_digest: str = distscore.__source_digest__
+    run: str = field(default_factory=lambda: uuid.uuid4().hex)  # a later run must look again
+
+    @classmethod
+    def of(cls, inputs: Iterable[Mapping[str, Any]], lease: str, patience: float) -> "Requirements":
+        """`inputs` lists the files of each input, of which the first and last stand for all."""
+        ends = dict.fromkeys(end(files) for files in inputs if files for end in (min, max))
+        landmarks = [_Landmark("input", file, RetryPolicy(patience)(partial(_digest, file))) for file in ends]
+        return cls((*landmarks, _Landmark("output", lease, None)), patience)
+
+    def fault(self) -> str | None:
+        """What is wrong with the worker that calls this, as the end of a sentence about it."""
+        if fault := version_fault(distscore.__version__, self.version):
+            return fault
+        if distscore.__source_digest__ != self.source_digest:
+            return f"has another build of distscore {self.version} than the driver. Install the same on both."
+        for role, location, digest in self.landmarks:
+            try:
+                found = RetryPolicy(self.patience)(partial(_digest, location))
+            except Exception as error:
+                return f"cannot see the {role} {location} ({described(error)}). {_REMEDY}"
+            if digest not in (None, found):
+                return f"sees other content than the driver in the {role} {location}. {_REMEDY}"
+        return None
+
+
+_REMEDY = "Every worker needs the same files at the same place, and its own credentials for them."
+
+
+def version_fault(found: object, wanted: str) -> str | None:
+    if isinstance(found, Exception):
+        return f"cannot import distscore ({described(found)}). Install version {wanted} there."
+    return None if found == wanted else f"has distscore {found}, and the driver has {wanted}. Install the same on both."
+
+
+def _digest(location: str) -> str:
+    system, path = file_system(location)
+    size = system.size(path)
+    head = system.cat_file(path, start=0, end=min(size, _SAMPLED_BYTES)) if size else b""
+    return f"{size} {xxhash.xxh3_64_hexdigest(head)}"
+
+
+@dataclass(frozen=True)
+class Inspected:
+    """Runs a function only on a sound worker, which one that joins late or loses a mount may not be."""
+
+    function: Callable[[Any], Any]
+    requirements: Requirements
+
+    def __call__(self, item: Any) -> Any:
+        fault = _first_fault(self.requirements)
+        if fault is None:
+            outcome = self.function(item)
+            inputs = (mark.location for mark in self.requirements.landmarks if mark.role == "input")
+            if all(is_remote(location) or os.path.exists(location) for location in inputs):
+                return outcome
+            fault = self.requirements.fault() or "lost sight of the job's files for a while."
+        from distributed import get_worker
+
+        return RunError(f"The worker {get_worker().address} {fault}")
+
+
+_first_fault = lru_cache(maxsize=16)(Requirements.fault)

@@ -1,0 +1,170 @@
+"""The driver's connection to a distributed scheduler. It never waits in silence, and never for ever."""
+
+import asyncio
+import concurrent.futures
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from dask.utils import format_time
+
+from distscore.core.errors import RunError
+from distscore.engine.retries import described
+from distscore.engine.store.lease import Lease
+
+TICK_SECONDS = 0.2
+
+_CONNECT_SECONDS = 10
+_SECONDS_BETWEEN_POLLS = 1.0
+_QUIET_SECONDS = 5.0  # of absence, before the first word about it
+_SECONDS_BETWEEN_REMINDERS = 300.0
+
+
+def _nothing() -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Access:
+    """How to reach a cluster."""
+
+    scheduler: Any  # an address, or a Client that is not ours to close
+    security: Any = None
+    tend: Callable[[], None] = _nothing  # called about once a second, to replace workers
+    may_be_starting: bool = False  # so that a scheduler which is absent at first is waited for
+
+
+class DisconnectedError(Exception):
+    """The scheduler has forgotten our tasks."""
+
+
+class Link:
+    def __init__(self, access: Access, lease: Lease, patience: float) -> None:
+        self._access, self._lease, self._patience = access, lease, patience
+        self._is_ours = isinstance(access.scheduler, str)
+        self.client: Any = None if self._is_ours else access.scheduler
+        self.address: str = access.scheduler if self._is_ours else getattr(access.scheduler.scheduler, "address", "")
+        self.threads: dict[str, int] = {}  # by worker
+        self.on_tick: Callable[[], None] = _nothing
+        self._poll: concurrent.futures.Future[dict[str, int]] | None = None
+        self._polled = self._next_reminder = time.monotonic()
+        self._unanswered: float | None = None  # since when the scheduler has been silent
+        self._unstaffed: float | None = None  # since when it has had no workers
+        self._awaited: str | None = None
+
+    def connect(self) -> None:
+        if not self._is_ours and self.client.status != "running":
+            raise RunError("The Client is closed or has lost its scheduler.")
+        if self._is_ours and (failure := self._dial()):
+            if not self._access.may_be_starting:
+                raise RunError(f"Cannot reach a Dask scheduler at {self.address}: {failure}.")
+            self._lease.complain(f"Cannot reach the scheduler at {self.address} yet: {failure}.")
+            self.reconnect()
+
+    def reconnect(self) -> None:
+        """Wait until this scheduler, or another at its address, is there."""
+        self._poll, self.threads, since = None, {}, self._unanswered or time.monotonic()
+        while self._dial() if self._is_ours else self.client.status != "running":
+            if not self._is_ours and self.client.status == "closed":
+                raise RunError(
+                    "The Client has lost its scheduler. Finished units are kept; run the job again to resume."
+                )
+            self._mind_absence(f"the scheduler at {self.address}", since)
+            self._lease.raise_if_interrupted()
+            self.on_tick()
+            time.sleep(TICK_SECONDS)
+        self._unanswered = self._unstaffed = None
+
+    def close(self) -> None:
+        if self._is_ours and self.client is not None:
+            with suppress(OSError, TimeoutError):
+                self.client.close(timeout=2)
+            self.client = None
+
+    def ask(self, request: Callable[[], Awaitable[Any]], seconds: float = float("inf")) -> Any:
+        """The answer to a call on the client, which a frozen worker or scheduler could put off for ever."""
+        answer, deadline = self._sent(request), time.monotonic() + seconds
+        try:
+            while not concurrent.futures.wait([answer], TICK_SECONDS).done:
+                self.tick()
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+            return self._result_of(answer)
+        finally:
+            answer.cancel()
+
+    def await_workers(self) -> None:
+        self.threads = self.ask(self.client.nthreads)
+        while not self.threads:
+            time.sleep(TICK_SECONDS)
+            self.tick()
+
+    def tick(self) -> None:
+        """Call this several times a second while waiting for anything."""
+        self._lease.raise_if_interrupted()
+        self.on_tick()
+        if self.client.status != "running":
+            raise DisconnectedError
+        now = time.monotonic()
+        if self._poll is not None and self._poll.done():
+            with suppress(DisconnectedError):
+                self.threads, self._unanswered = self._result_of(self._poll), None
+            self._poll = None
+            self._lease.note(workers=len(self.threads))
+        if self._poll is None and now - self._polled >= (_SECONDS_BETWEEN_POLLS if self.threads else TICK_SECONDS):
+            self._access.tend()
+            self._poll, self._polled = self._sent(self.client.nthreads), now
+            self._unanswered = self._unanswered or now
+        self._mind_absences(now)
+
+    def _mind_absences(self, now: float) -> None:
+        self._unstaffed = None if self.threads else self._unstaffed or now
+        if self._unanswered is not None and now - self._unanswered > min(_QUIET_SECONDS, self._patience):
+            self._mind_absence(f"the scheduler at {self.address}", self._unanswered)
+        elif self._unstaffed is not None:
+            self._mind_absence(f"workers, since the scheduler at {self.address} has no workers", self._unstaffed)
+        elif self._awaited is not None:
+            self._awaited = None
+            self._lease.note(waiting_for=None)
+
+    def _mind_absence(self, what: str, since: float) -> None:
+        now = time.monotonic()
+        if now - since > self._patience:
+            raise RunError(
+                f"Gave up after waiting {format_time(self._patience)} for {what}. "
+                "Finished units are kept; run the job again to resume."
+            )
+        if now - since > _QUIET_SECONDS and (what != self._awaited or now > self._next_reminder):
+            self._awaited, self._next_reminder = what, now + _SECONDS_BETWEEN_REMINDERS
+            self._lease.wait_for(what)
+
+    def _sent(self, request: Callable[[], Awaitable[Any]]) -> concurrent.futures.Future[Any]:
+        async def asking() -> Any:
+            return await request()  # in its own loop, a client's methods do not block
+
+        return asyncio.run_coroutine_threadsafe(asking(), self.client.loop.asyncio_loop)
+
+    def _result_of(self, answer: concurrent.futures.Future[Any]) -> Any:
+        """Dask's broken connections are plain OSErrors, and a client that has lost its scheduler may raise anything."""
+        try:
+            return answer.result()
+        except Exception as error:
+            if isinstance(error, OSError | concurrent.futures.CancelledError) or self.client.status != "running":
+                raise DisconnectedError from error
+            raise
+
+    def _dial(self) -> str | None:
+        """Connect afresh, or say why not."""
+        from distributed import Client
+
+        self.close()
+        options = {"timeout": min(_CONNECT_SECONDS, self._patience), "security": self._access.security}
+        try:
+            self.client = Client(self.address, set_as_default=False, **options)
+        except OSError as error:
+            return described(error.__cause__ or error)
+        except Exception as error:  # a malformed address, or certificates that do not fit
+            raise RunError(f"Cannot reach a Dask scheduler at {self.address}: {described(error)}.") from None
+        return None

@@ -1,0 +1,212 @@
+"""Runs tasks on a distributed cluster, through the deaths of its workers and its scheduler."""
+
+import pickle
+import pkgutil
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from typing import Any, Generic, TypeAlias
+
+from distributed import KilledWorker, as_completed
+
+from distscore.core.errors import InputError, RunError
+from distscore.engine.executors.attempts import (
+    Attempt,
+    Deliver,
+    Item,
+    Outcome,
+    Workers,
+    call_for_a_while,
+    hand_over,
+    packed,
+)
+from distscore.engine.executors.inspection import Inspected, Requirements, version_fault
+from distscore.engine.executors.link import TICK_SECONDS, Access, DisconnectedError, Link
+from distscore.engine.retries import described
+from distscore.engine.store.lease import Lease
+from distscore.engine.store.status import lease_name
+
+MemoryFault: TypeAlias = Callable[[int | None, int], str | None]  # from a worker's memory limit and threads
+
+_QUEUED_PER_THREAD, _FEWEST_QUEUED = 4, 8
+# A task costs the scheduler and the driver up to 10 ms, so the more threads they feed, the longer it must be.
+_SHORTEST_TASK_SECONDS, _TASK_SECONDS_PER_THREAD = 1.0, 0.02
+_INSPECTION_SECONDS = 20
+_LARGEST_INLINE_BYTES = 100_000
+_MOST_LOSSES = 10
+
+
+@contextmanager
+def joined(
+    access: Access, lease: Lease, patience: float, inputs: Iterable[Mapping[str, Any]], memory_fault: MemoryFault
+) -> Iterator[Workers]:
+    """A cluster that has workers, all of which can run the job."""
+    requirements = Requirements.of(inputs, f"{lease.work.location}/{lease_name(lease.number)}", patience)
+    with closing(Link(access, lease, patience)) as link:
+        link.connect()
+        cluster = _Cluster(link, lease, requirements)
+        cluster.despite_disconnection(partial(cluster.require_sound_workers, memory_fault))
+        yield cluster
+
+
+class _Cluster(Workers):
+    def __init__(self, link: Link, lease: Lease, requirements: Requirements) -> None:
+        self.link, self.lease, self._requirements = link, lease, requirements
+        self.losses = 0  # of the scheduler, since a task last finished
+
+    def run(self, function: Callable[[Item], Outcome], items: Sequence[Item], deliver: Deliver[Item, Outcome]) -> None:
+        shared = packed(Inspected(Attempt(function, self._requirements.patience), self._requirements))
+        self.link.on_tick = partial(deliver, [])
+        self.despite_disconnection(_Window(self, shared, items, deliver).drain)
+
+    def despite_disconnection(self, action: Callable[[], None]) -> None:
+        while True:
+            try:
+                return action()
+            except DisconnectedError as error:
+                self.losses += 1
+                if self.losses == _MOST_LOSSES:
+                    raise RunError(
+                        f"The connection to the scheduler at {self.link.address} broke {_MOST_LOSSES} times with no "
+                        "work done between. Finished units are kept; run the job again to resume."
+                    ) from error
+                self.lease.complain(f"Lost the scheduler at {self.link.address}. The job goes on when it is back.")
+                self.link.reconnect()
+
+    def require_sound_workers(self, memory_fault: MemoryFault) -> None:
+        self.link.await_workers()
+        workers = self.link.ask(partial(self.link.client.scheduler.identity, n_workers=-1))["workers"]
+        faults = {address: memory_fault(about["memory_limit"], about["nthreads"]) for address, about in workers.items()}
+        _raise_for(faults, InputError)
+        self.inspect()
+
+    def inspect(self) -> None:
+        """Workers that are slow to answer are let off, since each also inspects itself before its first task."""
+        with suppress(TimeoutError):
+            # A function of the standard library, since a worker may lack ours.
+            versions = self._on_every_worker(pkgutil.resolve_name, "distscore:__version__")
+            _raise_for({worker: version_fault(found, self._requirements.version) for worker, found in versions.items()})
+            faults = self._on_every_worker(self._requirements.fault)
+            _raise_for({worker: fault for worker, fault in faults.items() if isinstance(fault, str)})
+
+    def _on_every_worker(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        request = partial(self.link.client.run, function, *arguments, on_error="return")
+        answers = self.link.ask(request, _INSPECTION_SECONDS)
+        return {worker: answer for worker, answer in answers.items() if not isinstance(answer, OSError)}
+
+
+def _raise_for(faults: Mapping[str, str | None], kind: type[Exception] = RunError) -> None:
+    if unsound := sorted(worker for worker, fault in faults.items() if fault):
+        others = f" Also unfit: {len(unsound) - 1:,} of the other {len(faults) - 1:,}." if len(unsound) > 1 else ""
+        raise kind(f"The worker {unsound[0]} {faults[unsound[0]]}{others}")
+
+
+class _Window(Generic[Item, Outcome]):
+    """Keeps a few tasks for each thread on the scheduler, so that its memory does not grow with the job.
+
+    A task is a bundle of items: one, unless they are so brief that the scheduler could not keep up.
+    """
+
+    def __init__(
+        self, cluster: _Cluster, shared: bytes, items: Sequence[Item], deliver: Deliver[Item, Outcome]
+    ) -> None:
+        self._cluster, self._link, self._shared, self._deliver = cluster, cluster.link, shared, deliver
+        self._waiting = deque(items)
+        self._running: dict[Any, list[Item]] = {}
+        self._seconds_per_item = float("inf")
+        # Dask gives up on every task that was on four dying workers. Only running them alone shows which is to blame.
+        self._suspects: deque[Item] = deque()
+        self._is_trial = False
+
+    def drain(self) -> None:
+        self._link.tick()
+        client = self._link.client
+        shared: Any = self._shared
+        if len(shared) > _LARGEST_INLINE_BYTES:  # then each worker fetches it once
+            shared = client.submit(bytes, shared, key=f"shared-{uuid.uuid4().hex}")
+        completed = as_completed(loop=client.loop)
+        try:
+            while self._waiting or self._running or self._suspects:
+                self._link.tick()
+                if bundles := self._next_bundles():
+                    completed.update(self._submitted(shared, bundles))
+                with completed.thread_condition:
+                    completed.thread_condition.wait_for(completed.has_ready, TICK_SECONDS)
+                self._collect(completed.next_batch(block=False))
+        finally:
+            while self._running:
+                future, bundle = self._running.popitem()
+                self._put_back(bundle)
+                future.release()
+
+    @property
+    def _threads(self) -> int:
+        return sum(self._link.threads.values())
+
+    @property
+    def _task_seconds(self) -> float:
+        return max(_SHORTEST_TASK_SECONDS, self._threads * _TASK_SECONDS_PER_THREAD)
+
+    def _next_bundles(self) -> list[list[Item]]:
+        if self._running and (self._suspects or self._is_trial):
+            return []
+        self._is_trial = bool(self._suspects)
+        if self._is_trial:
+            return [[self._suspects.popleft()]]
+        window = max(_FEWEST_QUEUED, _QUEUED_PER_THREAD * self._threads)
+        if (room := window - len(self._running)) < window // _QUEUED_PER_THREAD:
+            return []  # each submission has a cost of its own
+        # Bundles shrink towards the end, so that the workers finish together.
+        size = max(1, min(int(self._task_seconds / self._seconds_per_item), len(self._waiting) // window))
+        return [[self._waiting.popleft() for _ in range(size)] for _ in range(min(room, len(self._waiting)))]
+
+    def _submitted(self, shared: Any, bundles: list[list[Item]]) -> list[Any]:
+        # The scheduler starts the tasks of one submission in descending order of their keys.
+        batch, client = uuid.uuid4().hex, self._link.client
+        keys = [f"unit-{batch}-{number:06}" for number in reversed(range(len(bundles)))]
+        arguments = [shared] * len(bundles), list(map(pickle.dumps, bundles))
+        try:
+            futures = list(client.map(call_for_a_while, *arguments, seconds=2 * self._task_seconds, key=keys))
+        except Exception as error:
+            self._put_back([item for bundle in bundles for item in bundle])
+            if client.status == "running":
+                raise
+            raise DisconnectedError from error
+        self._running.update(zip(futures, bundles, strict=True))
+        return futures
+
+    def _collect(self, futures: list[Any]) -> None:
+        if not futures:
+            return
+        answers = self._link.ask(partial(self._link.client.gather, {f.key: f for f in futures}, errors="skip"))
+        outcomes: list[tuple[Item, Any]] = []
+        for future in futures:
+            if answers.get(future.key) is not None:
+                bundle, (seconds, finished) = self._running.pop(future), pickle.loads(answers[future.key])
+                outcomes += zip(bundle, map(pickle.loads, finished), strict=False)
+                self._put_back(bundle[len(finished) :])
+                self._seconds_per_item, self._cluster.losses = seconds / len(finished), 0
+        hand_over(outcomes, self._deliver)
+        for future in futures:
+            if future in self._running:
+                self._account_for(future)
+
+    def _put_back(self, items: list[Item]) -> None:
+        self._waiting.extendleft(reversed(items))
+
+    def _account_for(self, failed: Any) -> None:
+        if failed.status != "error":
+            raise DisconnectedError
+        error, bundle = self._link.ask(failed.exception), self._running.pop(failed)
+        if not isinstance(error, KilledWorker):
+            self._cluster.inspect()
+            raise RunError(f"The cluster failed at {bundle[0]}, with {described(error)}. Finished units are kept.")
+        if self._is_trial:
+            raise RunError(
+                f"The job failed at {bundle[0]}: every worker that ran it died, lastly {error.last_worker.address}. "
+                "They may lack the memory or the wall time for it. Finished units are kept."
+            )
+        self._cluster.lease.complain(f"Several workers died while they held {bundle[0]}, so it will run alone.")
+        self._suspects += bundle

@@ -1,0 +1,144 @@
+"""Result stores: plain Zarr that xarray opens without distscore."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+import xxhash
+from zarr.buffer import default_buffer_prototype
+from zarr.codecs import Crc32cCodec, ZstdCodec
+from zarr.storage import MemoryStore
+
+from distscore.core.arrays import as_text
+from distscore.core.errors import InputError, RunError
+from distscore.core.paths import place
+from distscore.engine.store.folder import Folder
+from distscore.engine.store.output import CHECKSUMS, ROOT, Output, attributes_in
+
+FORMAT = 1
+
+_ORDER = "variable_order"  # an attribute, since Zarr sorts the variables
+_CHUNK_VALUES = 2**19
+_LOADED_BYTES = 64 * 2**20
+
+
+def write(result: xr.Dataset, attributes: Mapping[str, Any], folder: Path) -> None:
+    """Write a result, and make it durable, in a folder that no reader knows of yet."""
+    fresh = xr.Dataset(
+        {name: _fresh(array.variable) for name, array in result.data_vars.items()},
+        {name: _fresh(array.variable) for name, array in result.coords.items()},
+        {**result.attrs, **attributes, "distscore_format": FORMAT, _ORDER: list(result.data_vars)},
+    )
+    buffers: dict[str, Any] = {}  # Zarr writes a small file several times faster to memory
+    with warnings.catch_warnings():
+        # Format 3 has yet to specify consolidated metadata, but xarray warns every reader of a store without it.
+        warnings.filterwarnings("ignore", "Consolidated metadata")
+        fresh.to_zarr(MemoryStore(buffers), mode="w", zarr_format=3, consolidated=True, write_empty_chunks=True)
+    for name, content in _with_checksums({name: buffer.as_buffer_like() for name, buffer in buffers.items()}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    for path in [*folder.rglob("*"), folder]:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _with_checksums(files: dict[str, Any]) -> dict[str, Any]:
+    checksums = {name: xxhash.xxh3_64_hexdigest(files[name]) for name in sorted(files) if not name.endswith(ROOT)}
+    root = json.loads(bytes(files[ROOT]))
+    root["attributes"][CHECKSUMS] = json.dumps(checksums)
+    return files | {ROOT: json.dumps(root, indent=2).encode()}
+
+
+def _fresh(variable: xr.Variable) -> xr.Variable:
+    """The variable without the input's encoding, whose packing would corrupt it, and with checksummed chunks."""
+    values = variable.values
+    chunks, room = [], _CHUNK_VALUES
+    for size in reversed(values.shape):
+        chunks.append(max(1, min(size, room)))
+        room //= chunks[-1]
+    encoding = {"chunks": tuple(reversed(chunks)), "compressors": (ZstdCodec(), Crc32cCodec())}
+    text_as_objects = as_text(values).astype(object) if values.dtype.kind in "SUT" else values
+    return xr.Variable(variable.dims, text_as_objects, variable.attrs, encoding)
+
+
+def open_results(path: str | os.PathLike[str]) -> xr.Dataset:
+    """Open the result of a finished job. A small one is read at once, and a large one as it is used.
+
+    A chunk that is missing, damaged or from another result raises an error when it is read.
+    """
+    output = Output(place(path))
+    try:
+        files = _VerifiedFiles(output.result, _root_of(output))
+        store = MemoryStore(files, read_only=True)  # type: ignore[arg-type]
+        stored = xr.open_zarr(store, chunks=None, consolidated=True, zarr_format=3)
+        order, _ = stored.attrs.pop(_ORDER), stored.attrs.pop(CHECKSUMS)
+        result = xr.Dataset({name: stored.variables[name] for name in order}, stored.coords, stored.attrs)
+        if result.nbytes <= _LOADED_BYTES:
+            return result.load()
+        files.require_all_present()
+    except InputError:
+        raise
+    except OSError as error:
+        raise RunError(f"Cannot read the result at {output.location}: {error.strerror or error}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(output.location, "its metadata is not as it was written") from error
+    return result
+
+
+def _root_of(output: Output) -> bytes:
+    root = output.result.read(ROOT)
+    attributes = attributes_in(root)
+    if root is None or attributes is None:
+        if output.work.is_occupied():
+            raise InputError(
+                f"The job for {output.location} has not finished. If it has stopped, run it again to resume."
+            )
+        raise InputError(f"There is no distscore result at {output.location}.")
+    if attributes["distscore_format"] != FORMAT:
+        raise InputError(
+            f"{output.location} has format {attributes['distscore_format']}. Upgrade distscore to open it."
+        )
+    return root
+
+
+def _damaged(location: str, how: str) -> InputError:
+    return InputError(f"The result at {location} is damaged: {how}. Run its job with --overwrite.")
+
+
+class _VerifiedFiles(Mapping[str, Any]):
+    """The files of a result as it was when opened. Zarr itself would read a missing chunk as the fill value."""
+
+    def __init__(self, folder: Folder, root: bytes) -> None:
+        self._folder, self._root = folder, root
+        self._checksums: dict[str, str] = json.loads(json.loads(root)["attributes"][CHECKSUMS])
+
+    def __getitem__(self, name: str) -> Any:
+        return default_buffer_prototype().buffer.from_bytes(self._root if name == ROOT else self._chunk(name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([ROOT, *self._checksums])
+
+    def __len__(self) -> int:
+        return 1 + len(self._checksums)
+
+    def require_all_present(self) -> None:
+        present = self._folder.files()  # none, where the store cannot be listed
+        if present and (missing := self._checksums.keys() - present):
+            raise _damaged(self._folder.location, f"the chunk {min(missing)} is missing")
+
+    def _chunk(self, name: str) -> bytes:
+        if name.endswith(ROOT):
+            raise KeyError(name)
+        content = self._folder.read(name) if name in self._checksums else None
+        if content is None:
+            raise _damaged(self._folder.location, f"the chunk {name} is missing")
+        if xxhash.xxh3_64_hexdigest(content) != self._checksums[name]:
+            raise _damaged(self._folder.location, f"the chunk {name} has changed since the result was written")
+        return content

@@ -1,0 +1,53 @@
+"""Matches one coordinate's labels with another's."""
+
+import re
+
+import numpy as np
+
+from distscore.core.arrays import Array
+from distscore.core.errors import InputError, listed
+
+_ROUNDING = 4 * float(np.finfo(np.float32).eps)
+_SHARE_OF_SPACING = 0.25
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+def positions(wanted: Array, among: Array) -> Array:
+    """Where each wanted label is among distinct others, or -1. Real numbers match within float32 rounding."""
+    import pandas as pd
+
+    kinds = {wanted.dtype.kind, among.dtype.kind}
+    if not ("f" in kinds and kinds <= set("iuf") and len(among)):
+        return np.asarray(pd.Index(among).get_indexer(pd.Index(wanted)))
+    order = np.argsort(among)
+    ascending = among[order].astype(float)
+    spacing = np.diff(ascending).min(initial=np.inf)
+    tolerance = min(_ROUNDING * np.abs(ascending).max(), _SHARE_OF_SPACING * spacing)
+    found = pd.Index(ascending).get_indexer(pd.Index(wanted.astype(float)), method="nearest", tolerance=tolerance)
+    return np.where(found < 0, -1, order[found])
+
+
+def plain(labels: Array) -> Array:
+    """Whole numbers as integers, whether they were read as reals or as text. Text such as 01 or 1.10 stays text."""
+    if labels.dtype.kind == "f":
+        are_whole = (np.abs(labels) < 2**53).all() and not (labels % 1).any()
+    else:
+        are_whole = labels.dtype == object and all(_WHOLE.fullmatch(str(label)) for label in labels)
+    return labels.astype(np.int64) if are_whole else labels
+
+
+def reordering(labels: Array, like: Array, dim: str, names: tuple[str, str]) -> Array | None:
+    """The order that makes `labels` equal to `like`, or None if they are equal. `names` are their two owners'."""
+    import pandas as pd
+
+    if pd.Index(labels).equals(pd.Index(like)):
+        return None
+    for name, index in zip(names, map(pd.Index, (labels, like)), strict=True):
+        if index.has_duplicates:
+            repeated = listed(index[index.duplicated()], 5)
+            raise InputError(f"{name} repeats labels of {dim!r} ({repeated}), so they cannot be matched.")
+    order, reverse = positions(like, labels), positions(labels, like)
+    lacks = {names[0]: like[order < 0], names[1]: labels[reverse < 0]}
+    if problems := [f"{name} lacks {listed(lacked, 5)}" for name, lacked in lacks.items() if len(lacked)]:
+        raise InputError(f"The labels of {dim!r} differ: {', and '.join(problems)}.")
+    return None if np.array_equal(order, np.arange(len(order))) else order

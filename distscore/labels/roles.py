@@ -1,0 +1,158 @@
+"""Recognises what the dimensions of a forecast or an observation stand for, by their names and CF attributes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from distscore.core.arrays import unnamed_dims
+from distscore.core.errors import InputError, listed, require_choice
+from distscore.labels import times
+from distscore.labels.times import Times
+from distscore.labels.usual_names import USUAL, is_plain_time, usual
+
+_STANDARD_NAMES = {
+    "member": "realization",
+    "init": "forecast_reference_time",
+    "lead": "forecast_period",
+    "time": "time",
+    "latitude": "latitude",
+    "longitude": "longitude",
+}
+_UNITS = {"latitude": ("degrees_north", "degree_north"), "longitude": ("degrees_east", "degree_east")}
+_AXES = {"member": "E", "time": "T"}
+_WORDS = {"init": "start time", "lead": "lead", "time": "valid time", "latitude": "latitude", "longitude": "longitude"}
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayRoles:
+    """An array, and the names of the coordinates that play each role. Any of them may be a scalar."""
+
+    title: str
+    array: xr.DataArray
+    members: tuple[str, ...]
+    roles: Mapping[str, str]
+
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        array: xr.DataArray,
+        members: Sequence[str] | None = None,
+        given: Mapping[str, str | None] | None = None,
+    ) -> Self:
+        """`members` and `given`, which names coordinates by role, override what is recognised."""
+        roles = {role: name for role, name in (given or {}).items() if name}
+        for name in roles.values():
+            require_choice(f"coordinate of {title}:", name, array.coords)
+        for dim in members or ():
+            require_choice(f"dimension of {title}:", dim, array.dims)
+        members = tuple(_member_dims(title, array) if members is None else members)
+        for role in _WORDS:
+            free = [str(name) for name in array.coords if name not in (*members, *roles.values())]
+            if role not in roles and (found := _recognised(role, array, free)):
+                roles[role] = found
+        is_plain = is_plain_time(roles.get("time")) and not (given or {}).get("time")
+        if is_plain and "lead" in roles and "init" not in roles and not _shares_dims(array, roles):
+            roles["init"] = roles.pop("time")
+        return cls(title, array, members, roles)
+
+    def __str__(self) -> str:
+        parts = [f"{self.size} members ({listed(self.members)})"] if self.members else []
+        parts += [f"{word} {self.roles[role]!r}" for role, word in _WORDS.items() if role in self.roles]
+        named = {*self.members, *self.roles.values()}
+        others = [repr(dim) for dim in self.array.dims if dim not in named]
+        return f"{self.title}: {'; '.join([*parts, *[f'also {listed(others)}'] * bool(others)]) or 'one value'}"
+
+    @property
+    def size(self) -> int:
+        """Of the ensemble."""
+        return int(np.prod([self.array.sizes[dim] for dim in self.members]))
+
+    def dims_of(self, *roles: str) -> tuple[str, ...]:
+        found = {dim for role in roles if role in self.roles for dim in self.array[self.roles[role]].dims}
+        return tuple(str(dim) for dim in self.array.dims if dim in found)
+
+    def role_of(self, dim: str) -> str | None:
+        return next((role for role, name in self.roles.items() if name == dim), None)
+
+    @property
+    def valid_dims(self) -> tuple[str, ...] | None:
+        """The dimensions along which the valid time varies, or None if there is no such time."""
+        if self._is_start_and_lead:
+            return self.dims_of("init", "lead")
+        role = next((role for role in ("time", "init") if role in self.roles), None)
+        return None if role is None else self.dims_of(role)
+
+    @property
+    def is_by_valid_time(self) -> bool:
+        """Whether one dimension holds valid times, and not merely start times."""
+        return len(self.valid_dims or ()) == 1 and bool({"time", "lead"} & set(self.roles))
+
+    @cached_property
+    def valid(self) -> Times:
+        """Along `valid_dims`."""
+        dims = self.valid_dims or ()
+        if not self._is_start_and_lead:
+            return times_along(self.array[self.roles.get("time") or self.roles["init"]].variable, dims)
+        start, lead = (self.array[self.roles[role]].variable for role in ("init", "lead"))
+        title = f"The lead {self.roles['lead']!r} of {self.title}"
+        start_values, lead_values = (variable.set_dims(dims).values for variable in (start, lead))
+        return times.after(start_values, units_of(start), lead_values, units_of(lead), title)
+
+    @property
+    def _is_start_and_lead(self) -> bool:
+        """A stored valid time is used if it varies along all that start and lead do."""
+        has_valid = "time" in self.roles and set(self.dims_of("init", "lead")) <= set(self.dims_of("time"))
+        return "init" in self.roles and "lead" in self.roles and not has_valid
+
+
+def times_along(variable: xr.Variable, dims: Sequence[str]) -> Times:
+    return times.times_of(np.asarray(variable.set_dims(dims).values), units_of(variable))
+
+
+def units_of(variable: Any) -> str:
+    return str(variable.attrs.get("units", ""))
+
+
+def _shares_dims(array: xr.DataArray, roles: Mapping[str, str]) -> bool:
+    return bool(set(array[roles["time"]].dims) & set(array[roles["lead"]].dims))
+
+
+def _member_dims(title: str, array: xr.DataArray) -> list[str]:
+    dims = [str(dim) for dim in array.dims]
+    if {"chain", "draw"} <= set(dims):
+        return ["chain", "draw"]
+    if name := _recognised("member", array, dims):
+        return [name]
+    if dims and tuple(dims) == unnamed_dims(len(dims)):
+        return dims[-1:]
+    raise InputError(
+        f"{title} has no dimension of members among {listed(map(repr, dims)) or 'its dimensions'}. The usual names are "
+        f"{listed(USUAL['member'], 3)}; name another with member_dim (--member-dim)."
+    )
+
+
+def _recognised(role: str, array: xr.DataArray, names: Iterable[str]) -> str | None:
+    """A dimension comes before another coordinate, and a CF attribute before a name."""
+    names = [name for name in names if role == "member" or _fits(role, array[name].values)]
+    for group in ([name for name in names if name in array.dims], names):
+        for name in group:
+            attrs = array[name].attrs
+            by_units = attrs.get("units") in _UNITS.get(role, ()) or attrs.get("axis") == _AXES.get(
+                role, NotImplemented
+            )
+            if attrs.get("standard_name") == _STANDARD_NAMES[role] or by_units:
+                return name
+        if found := usual(role, group):
+            return found
+    return None
+
+
+def _fits(role: str, values: Any) -> bool:
+    if role in ("init", "time"):
+        return values.dtype.kind in "iuf" or times.is_date(values)
+    return values.dtype.kind in ("iufm" if role == "lead" else "iuf")
