@@ -19,6 +19,7 @@ import distscore
 from distscore.core.arrays import Source, is_lazy
 from distscore.core.blocks import Grid, StoredBlocks, forget_blocks, store_behind
 from distscore.core.errors import DistscoreError, RunError
+from distscore.engine.declared_reads import restricted_to
 from distscore.engine.estimate import ProgressEstimate
 from distscore.engine.executors.attempts import Workers
 from distscore.engine.executors.local import ExecutionOptions
@@ -31,6 +32,7 @@ from distscore.engine.store import results
 from distscore.engine.store.checkpoints import Checkpoints
 from distscore.engine.store.lease import Lease
 from distscore.engine.store.output import SOURCE_DIGEST, Output
+from distscore.engine.store.spills import SPILLS, SpillFolder
 
 log = logging.getLogger(__name__)
 
@@ -137,8 +139,11 @@ class _Number(NamedTuple):
         return f"unit {self.unit} of {self.stage!r}"
 
 
-def _run_numbered(samples: Mapping[str, Unit], number: _Number) -> PartialResult:
-    return samples[number.stage]._replace(number=number.unit).run()
+def _run_numbered(examples: Mapping[str, Unit], spills: SpillFolder, number: _Number) -> PartialResult:
+    """`examples` has one unit of each stage."""
+    stage, _, inputs, known = examples[number.stage]
+    allowed: dict[str, Any] = {**restricted_to(inputs, stage.reads(number.unit)), SPILLS: spills}
+    return Unit(stage, number.unit, allowed, known).run()
 
 
 class _Runner:
@@ -149,6 +154,7 @@ class _Runner:
         self._workers, self._sources, self._progress = workers, work.sources, progress
         self._unsaved: dict[str, dict[int, PartialResult]] = defaultdict(dict)
         self._unsaved_bytes = 0
+        self._spills = SpillFolder(f"{lease.work.location}/{SPILLS}")
         self._started = self._next_save = time.monotonic()
 
     def digests(self, checkpoints: Checkpoints, digest: Callable[[Any], bytes], pieces: Sequence[Any]) -> list[bytes]:
@@ -191,11 +197,11 @@ class _Runner:
 
         if not units:
             return
-        samples = {unit.stage.name: unit for unit in units}
+        examples = {unit.stage.name: unit for unit in units}
         missing = {_Number(unit.stage.name, unit.number): unit for unit in units}
-        self._restore(checkpoints, list(samples), missing, accept)
+        self._restore(checkpoints, list(examples), missing, accept)
         try:
-            self._workers.run(partial(_run_numbered, samples), list(missing), deliver)
+            self._workers.run(partial(_run_numbered, examples, self._spills), list(missing), deliver)
         except (DistscoreError, KeyboardInterrupt):
             self.require_unchanged()  # a changed input may be what made a unit fail
             with suppress(OSError):
@@ -214,8 +220,8 @@ class _Runner:
         self.tally.begin(stages)
         for stage in stages:
             for number, state in checkpoints.load(stage):
-                if (unit := missing.pop(_Number(stage, number), None)) is not None:
-                    accept(unit, state)
+                if _Number(stage, number) in missing and self._spills.holds_all_of(state):
+                    accept(missing.pop(_Number(stage, number)), state)
                     self.tally.restored(stage)
         if restored := units - len(missing):
             log.info("Resuming %s: %s of %s units are already done.", title, f"{restored:,}", f"{units:,}")

@@ -13,9 +13,10 @@ def branches(count: int) -> list[range]:
 class Fold:
     """Merges a stage's states as they arrive, in any order, holding only those that must wait for a neighbour."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, units: int | None = None) -> None:
+        """`units` is how many will be added, if not all of the stage's."""
         self._merge = stage.merge
-        self._levels = [branches(stage.units)]
+        self._levels = [branches(units or stage.units)]
         while len(self._levels[-1]) > 1:
             self._levels.append(branches(len(self._levels[-1])))
         self._waiting: dict[tuple[int, int], PartialResult] = {}

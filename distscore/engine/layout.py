@@ -1,12 +1,13 @@
 """The names, dimensions and labels of a plan's results, known before it runs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from distscore.core.arrays import Data, is_lazy
 from distscore.engine import eager
-from distscore.engine.plan import PartialResult, Plan
+from distscore.engine.plan import Inputs, PartialResult, Plan, Result
+from distscore.engine.tiled import TiledStage
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -72,3 +73,22 @@ class Computation:
 
     def as_job(self) -> "Plan[xr.Dataset]":
         return self.plan.then(self.layout.shaped).then(self.layout.dataset)
+
+
+def tiled_values(stage: TiledStage, inputs: Inputs, read_once: Collection[str] = ()) -> dict[str, Any]:
+    """Dask arrays if any input is lazy, and otherwise NumPy arrays, computed now."""
+    if not any(map(is_lazy, inputs.values())):
+        return eager.compute_tiles(stage, inputs)
+    from distscore.engine import lazy
+
+    return lazy.tiled_arrays(stage, inputs, read_once)
+
+
+def computed(plan: Plan[Result]) -> Result:
+    """The result now. If any input is lazy, Dask's current scheduler does the work."""
+    if not any(map(is_lazy, plan.inputs.values())):
+        return eager.compute(plan)
+    from distscore.engine import lazy
+
+    result: Result = lazy.delayed(plan).compute()
+    return result

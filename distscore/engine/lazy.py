@@ -7,6 +7,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
@@ -15,19 +16,42 @@ from distscore.core.blocks import BlockIndex, ComputedBlocks, Direct, Grid, Stor
 from distscore.engine.fold import branches
 from distscore.engine.plan import Inputs, PartialResult, Plan, Stage, StageResults
 from distscore.engine.rounds import Unit
+from distscore.engine.tiled import TiledStage
 
 _BLOCK_BYTES_OF_NUMPY_INPUT = "16MiB"
 
 
 def arrays(plan: Plan[PartialResult], templates: Mapping[str, tuple[tuple[int, ...], str]]) -> dict[str, Any]:
     """The plan's results as Dask arrays that share one graph. `templates` gives each one's shape and dtype."""
-    graph, results = Graph(plan.inputs), dict[str, TaskRef]()
-    for stage in plan.stages:
-        results[stage.name] = _stage(graph, stage, _known(graph, results, stage.needs))
-    result = graph.task("finish", _finish, graph.data(plan.finish), _known(graph, results, tuple(results)))
+    graph = Graph(plan.inputs)
+    result = _result(graph, plan)
     return {
         name: graph.array(name, [result], [(size,) for size in shape], dtype)
         for name, (shape, dtype) in templates.items()
+    }
+
+
+def delayed(plan: Plan[Any]) -> Delayed:
+    """The plan's result, of whatever kind, for the caller to compute."""
+    graph = Graph(plan.inputs)
+    return graph.delayed(_result(graph, plan))
+
+
+def tiled_arrays(stage: TiledStage, inputs: Inputs, read_once: Collection[str] = ()) -> dict[str, Any]:
+    """The stage's outputs as Dask arrays, each block of which needs only the tasks of its own tile."""
+    graph = Graph(inputs, read_once)
+    settings, tiles = graph.data(stage), []
+    for tile in range(len(stage.grid)):
+        units = range(tile * stage.pieces, (tile + 1) * stage.pieces)
+        regions = {unit: [graph.region(*read) for read in stage.reads(unit)] for unit in units}
+        if stage.pieces == 1:
+            tiles.append(graph.task(stage.name, _whole_tile, settings, tile, *regions[tile]))
+        else:
+            pieces = [graph.task(stage.name, _run, settings, unit, {}, *regions[unit]) for unit in units]
+            tiles.append(graph.task("tile", _blocks, settings, tile, graph.merged("merge", _merge, settings, pieces)))
+    return {
+        name: graph.array(name, tiles, [*([size] for size in leading), *stage.grid.chunks], float)
+        for name, leading in stage.outputs.items()
     }
 
 
@@ -86,18 +110,29 @@ class Graph:
         whole = HighLevelGraph({**shared.layers, label: layer}, {**shared.dependencies, label: {self.label}})
         return da.Array(whole, label, tuple(map(tuple, chunks)), meta=np.empty((0,) * len(chunks), dtype))
 
+    def delayed(self, task: TaskRef) -> Delayed:
+        """Add all tasks first."""
+        return Delayed(task.key, self._shared, layer=self.label)
+
     @cached_property
     def _shared(self) -> HighLevelGraph:
         return HighLevelGraph.from_collections(self.label, self._tasks, list(self._inputs.values()))
 
 
-def joined(regions: Sequence[tuple[str, Source]]) -> Inputs:
+def _inputs_from(regions: Sequence[tuple[str, Source]]) -> Inputs:
     """The inputs of a task, from what its `Graph.region`s gave."""
     inputs: dict[str, Source] = {}
     for name, source in regions:
         earlier = inputs.get(name)
         inputs[name] = earlier | source if isinstance(earlier, ComputedBlocks) else source
     return inputs
+
+
+def _result(graph: Graph, plan: Plan[Any]) -> TaskRef:
+    results: dict[str, TaskRef] = {}
+    for stage in plan.stages:
+        results[stage.name] = _stage(graph, stage, _known(graph, results, stage.needs))
+    return graph.task("finish", _finish, graph.data(plan.finish), _known(graph, results, tuple(results)))
 
 
 def _known(graph: Graph, results: Mapping[str, TaskRef], names: tuple[str, ...]) -> TaskRef:
@@ -130,7 +165,15 @@ def _gathered(about: tuple[str, Grid, Any], touched: tuple[BlockIndex, ...], *bl
 
 
 def _run(stage: Stage, unit: int, known: StageResults, *regions: tuple[str, Source]) -> PartialResult:
-    return Unit(stage, unit, joined(regions), known).run() if stage.wanted(known) else {}
+    return Unit(stage, unit, _inputs_from(regions), known).run() if stage.wanted(known) else {}
+
+
+def _whole_tile(stage: TiledStage, tile: int, *regions: tuple[str, Source]) -> PartialResult:
+    return _blocks(stage, tile, _run(stage, tile, {}, *regions))
+
+
+def _blocks(stage: TiledStage, tile: int, merged: PartialResult) -> PartialResult:
+    return stage.blocks(stage.grid.numbered(tile), merged)
 
 
 def _merge(stage: Stage, *states: PartialResult) -> PartialResult:

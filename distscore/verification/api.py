@@ -8,6 +8,7 @@ import numpy as np
 
 from distscore.core.arrays import Array, Data, is_labelled, is_lazy, unmasked
 from distscore.core.errors import InputError, require_choice
+from distscore.engine.layout import tiled_values
 from distscore.kernels.kernels import Energy, Kernel, require_fixed_kernel
 from distscore.labels.matching import reordering
 from distscore.verification.arguments import Arguments, Dims, Given, settled
@@ -187,7 +188,7 @@ def _scored(
         outputs |= {"skill": leading, "spread": leading, "n_members": ()}
         outputs |= {"n_features": ()} if rule.takes_vectors else {}
     work = Casewise(arguments.cases, rule, emphasis, nan_policy, float(fair), outputs)
-    values = work.values(arguments.inputs, read_once=["forecast"])
+    values = tiled_values(work, arguments.inputs, read_once=["forecast"])
     if not (parts or any(map(is_labelled, given.arrays.values()))):
         return values["score"] if is_lazy(values["score"]) else values["score"][()]
     result = _dataset(values, arguments, rule, {**rule.attrs, **estimator_attrs(float(fair)), **emphasis.attrs})

@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from distscore.core.arrays import Box, length
-from distscore.engine.plan import Inputs, PartialResult, unit_seconds
-from distscore.engine.tiled import Tiled
+from distscore.engine.plan import Inputs, PartialResult, StageResults, unit_seconds
+from distscore.engine.tiled import TiledStage
 from distscore.verification.cases import Cases
 from distscore.verification.ensembles import NanPolicy, OutcomeWeighting
 from distscore.verification.rules import Parts, Rule, Share
@@ -33,7 +33,7 @@ def takes_slabs(rules: Sequence[Rule], emphasis: OutcomeWeighting, members: int)
     return can and not emphasis.needs_whole_vectors
 
 
-class Casewise(Tiled):
+class Casewise(TiledStage):
     """A tile's pieces are slabs of its features if they are many, or shares of its pairs if those are."""
 
     def __init__(
@@ -48,7 +48,7 @@ class Casewise(Tiled):
         self.cases, self.rule, self.emphasis, self.nan_policy = cases, rule, emphasis, nan_policy
         self.fairness, self.outputs = fairness, outputs
         case_seconds = rule.seconds(cases.members, cases.features)
-        self.seconds = cases.count * case_seconds
+        self._seconds = cases.count * case_seconds
         task_seconds = max(unit_seconds(self.seconds), _SHORTEST_LAZY_TASK if cases.forecast.chunks else 0)
         slabs = list(cases.slabs()) if takes_slabs([rule], emphasis, cases.members) else []
         self.slabs = slabs if len(slabs) > 1 else []
@@ -56,10 +56,24 @@ class Casewise(Tiled):
         self.pieces = len(self.slabs) or (ceil(case_seconds / task_seconds) if can_share else 1)
         self.grid = cases.tiles(task_seconds * self.pieces / case_seconds, in_slabs=bool(self.slabs))
 
-    def reads(self, box: Box, piece: int) -> Iterator[tuple[str, Box]]:
+    @property
+    def name(self) -> str:
+        return "score"
+
+    @property
+    def seconds(self) -> float:
+        return self._seconds
+
+    @property
+    def memory(self) -> int:
+        return 16 * self.grid.largest_block * self.cases.case_values
+
+    def reads(self, unit: int) -> Iterator[tuple[str, Box]]:
+        box, piece = self.tile_and_piece(unit)
         return self.cases.reads(box, self.slabs[piece] if self.slabs else None)
 
-    def run(self, box: Box, piece: int, inputs: Inputs) -> PartialResult:
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
+        box, piece = self.tile_and_piece(unit)
         block = self.cases.read(inputs, box, self.slabs[piece] if self.slabs else None)
         are_vectors = bool(self.cases.feature_shape)
         batches = (self.emphasis.applied(batch, are_vectors=are_vectors) for batch in block.batches())
@@ -74,7 +88,7 @@ class Casewise(Tiled):
             return Distances(**earlier).merged(Distances(**later))._asdict()
         return {name: earlier[name] if name.startswith("n_") else earlier[name] + later[name] for name in earlier}
 
-    def finish(self, box: Box, merged: PartialResult) -> PartialResult:
+    def blocks(self, box: Box, merged: PartialResult) -> PartialResult:
         if self.slabs:
             assert isinstance(self.rule, KernelScore)
             distances = Distances(**merged)

@@ -121,6 +121,8 @@ def test_euro_covid_hub(published, score):
     published.check("energy_first5", first[:5])
     published.check("energy_range_count", [energy.min(), energy.max(), len(energy)])
     published.check("energy_vignette", energy["2021-05-15", "Cases", models[0], 2])
+    for name in ("wis", "coverage_90", "brier", "mae", "rps"):  # of the other files, which hold no ensembles
+        del published.unchecked[name]
 
 
 def test_flusight_hub(published, score):

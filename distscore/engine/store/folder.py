@@ -37,8 +37,8 @@ class Folder(ABC):
     def is_occupied(self) -> bool: ...
 
     @abstractmethod
-    def read(self, name: str) -> bytes | None:
-        """None if there is no such file."""
+    def read(self, name: str, span: slice = slice(None)) -> bytes | None:
+        """The file's bytes, or a span of them. None if there is no such file."""
 
     @abstractmethod
     def write(self, name: str, content: bytes) -> None:
@@ -86,9 +86,9 @@ class LocalFolder(Folder):
     def is_occupied(self) -> bool:
         return any(self.path.iterdir()) if self.path.is_dir() else self.path.exists()
 
-    def read(self, name: str) -> bytes | None:
+    def read(self, name: str, span: slice = slice(None)) -> bytes | None:
         with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            return self.patience((self.path / name).read_bytes)
+            return self.patience(partial(_read_span, self.path / name, span))
         return None
 
     def write(self, name: str, content: bytes) -> None:
@@ -127,6 +127,12 @@ class LocalFolder(Folder):
         return self.path / name
 
 
+def _read_span(path: Path, span: slice) -> bytes:
+    with path.open("rb") as file:
+        start = file.seek(span.start or 0)
+        return file.read(None if span.stop is None else span.stop - start)
+
+
 def _raise_unless_absent(error: OSError) -> None:
     if not isinstance(error, FileNotFoundError | NotADirectoryError):
         raise error
@@ -150,13 +156,13 @@ class RemoteFolder(Folder):
             return bool(self._asked(self._system.ls, ""))
         return False
 
-    def read(self, name: str) -> bytes | None:
+    def read(self, name: str, span: slice = slice(None)) -> bytes | None:
         with suppress(FileNotFoundError):
-            return bytes(self._asked(self._system.cat_file, name))
+            return bytes(self._asked(self._system.cat_file, name, start=span.start, end=span.stop))
         return None
 
     def write(self, name: str, content: bytes) -> None:
-        self._asked(self._system.pipe_file, name, content)
+        self._asked(self._system.pipe_file, name, bytes(content))
 
     def create(self, name: str, content: bytes) -> None:
         try:

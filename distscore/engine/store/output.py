@@ -3,6 +3,7 @@
 OUT                            the result, which opens only once it is whole
 OUT.partial/distscore-leases/  marks the folder as ours, and says who is writing it
 OUT.partial/FINGERPRINT/       the checkpoints of one job, on one input, by one version of the code
+OUT.partial/spills/            what units hand to later ones, or to the result
 OUT.partial/EDITION/           the digests of a large input, as its files were stamped
 
 Users keep files of their own in these folders, so only files that are known to be ours are ever removed.
@@ -22,6 +23,7 @@ from distscore.core.paths import is_remote, scratch_folder
 from distscore.engine.retries import RetryPolicy, described
 from distscore.engine.store.folder import LocalFolder, folder_at
 from distscore.engine.store.lease import CancelledError, Lease, SupersededError
+from distscore.engine.store.spills import SPILLS
 from distscore.engine.store.status import LEASES, Status, cancel_name, latest
 
 UNFINISHED_SUFFIX = ".partial"
@@ -30,10 +32,11 @@ SOURCE_DIGEST = "distscore_source_digest"  # the attribute that identifies the c
 CHECKSUMS = "checksums"  # an attribute: JSON that maps each chunk's file to its XXH3 digest
 
 _REPLACING = "replacing.json"  # lists the files at OUT that are ours while it has no root
-# Checkpoints, what a crash leaves of a half-written file or result, and the list above.
-_WORK_FILE = re.compile(
-    rf"[0-9a-f]{{32}}/[^/]+\.[0-9a-f]{{32}}|([0-9a-f]{{32}}/)?draft-[0-9a-f]{{32}}|distscore-[0-9a-f]{{32}}/.+|{_REPLACING}"
-)
+_DIGEST = "[0-9a-f]{32}"
+_CHECKPOINT = rf"{_DIGEST}/[^/]+\.{_DIGEST}"
+_SPILL = re.compile(rf"{SPILLS}/(draft-)?{_DIGEST}")
+_LEFT_BY_A_CRASH = rf"({_DIGEST}/)?draft-{_DIGEST}|distscore-{_DIGEST}/.+|{_REPLACING}"
+_WORK_FILE = re.compile(f"{_CHECKPOINT}|{_SPILL.pattern}|{_LEFT_BY_A_CRASH}")
 
 
 class Output:
@@ -186,8 +189,8 @@ class Output:
         return bool(self._files_being_replaced()) and self.result.read(ROOT) is None
 
     def _holds_foreign_work(self) -> bool:
-        """Ours is never without a lease, except for an instant in which it has no file at all."""
-        names = self.work.files()
+        """Ours is never without a lease, unless it is empty but for what a late unit has spilled."""
+        names = [name for name in self.work.files() if not _SPILL.fullmatch(name)]
         is_a_file = isinstance(self.work, LocalFolder) and self.work.path.is_file()
         return is_a_file or (bool(names) and not any(name.startswith(LEASES) for name in names))
 

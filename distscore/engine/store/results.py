@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 import xxhash
+import zarr
 from zarr.buffer import default_buffer_prototype
 from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import MemoryStore
@@ -16,6 +18,7 @@ from zarr.storage import MemoryStore
 from distscore.core.arrays import as_text
 from distscore.core.errors import InputError, RunError
 from distscore.core.paths import place
+from distscore.core.threads import cores
 from distscore.engine.store.folder import Folder
 from distscore.engine.store.output import CHECKSUMS, ROOT, Output, attributes_in
 
@@ -23,24 +26,32 @@ FORMAT = 1
 
 _ORDER = "variable_order"  # an attribute, since Zarr sorts the variables
 _CHUNK_VALUES = 2**19
+_FAST_COMPRESSION = -1  # scores hardly compress, and labels do at any level
 _LOADED_BYTES = 64 * 2**20
 
 
 def write(result: xr.Dataset, attributes: Mapping[str, Any], folder: Path) -> None:
-    """Write a result, and make it durable, in a folder that no reader knows of yet."""
+    """Write a result, and make it durable, in a folder that no reader knows of yet.
+
+    A variable that is a Dask array is written a block at a time, and is never in memory whole.
+    """
+    large = [name for name, variable in result.variables.items() if variable.chunks]
+    small = result.drop_vars(large)
     fresh = xr.Dataset(
-        {name: _fresh(array.variable) for name, array in result.data_vars.items()},
-        {name: _fresh(array.variable) for name, array in result.coords.items()},
+        {name: _fresh(array.variable) for name, array in small.data_vars.items()},
+        {name: _fresh(array.variable) for name, array in small.coords.items()},
         {**result.attrs, **attributes, "distscore_format": FORMAT, _ORDER: list(result.data_vars)},
     )
-    buffers: dict[str, Any] = {}  # Zarr writes a small file several times faster to memory
+    files = _DraftFiles(folder)
+    store = MemoryStore(files)  # Zarr's own local store takes several times as long over a small file
+    fresh.to_zarr(store, mode="w", zarr_format=3, consolidated=False, write_empty_chunks=True)
+    for name in large:
+        _write_by_block(result[name], store, is_coordinate=name in result.coords)
     with warnings.catch_warnings():
         # Format 3 has yet to specify consolidated metadata, but xarray warns every reader of a store without it.
         warnings.filterwarnings("ignore", "Consolidated metadata")
-        fresh.to_zarr(MemoryStore(buffers), mode="w", zarr_format=3, consolidated=True, write_empty_chunks=True)
-    for name, content in _with_checksums({name: buffer.as_buffer_like() for name, buffer in buffers.items()}).items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+        zarr.consolidate_metadata(store)
+    files.write_metadata()
     for path in [*folder.rglob("*"), folder]:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -49,11 +60,30 @@ def write(result: xr.Dataset, attributes: Mapping[str, Any], folder: Path) -> No
             os.close(descriptor)
 
 
-def _with_checksums(files: dict[str, Any]) -> dict[str, Any]:
-    checksums = {name: xxhash.xxh3_64_hexdigest(files[name]) for name in sorted(files) if not name.endswith(ROOT)}
-    root = json.loads(bytes(files[ROOT]))
-    root["attributes"][CHECKSUMS] = json.dumps(checksums)
-    return files | {ROOT: json.dumps(root, indent=2).encode()}
+class _DraftFiles(dict[str, Any]):
+    """Keeps the metadata, which Zarr reads back. A chunk goes straight to the disk, and leaves only its checksum."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._checksums: dict[str, str] = {}
+
+    def __setitem__(self, name: str, buffer: Any) -> None:
+        if name.endswith(ROOT):
+            super().__setitem__(name, buffer)
+        else:
+            self._checksums[name] = xxhash.xxh3_64_hexdigest(buffer.as_buffer_like())
+            self._write(name, buffer.as_buffer_like())
+
+    def write_metadata(self) -> None:
+        root = json.loads(self.pop(ROOT).to_bytes())
+        root["attributes"][CHECKSUMS] = json.dumps(self._checksums, sort_keys=True)
+        for name, buffer in self.items():
+            self._write(name, buffer.as_buffer_like())
+        self._write(ROOT, json.dumps(root, indent=2).encode())
+
+    def _write(self, name: str, content: Any) -> None:
+        (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self._folder / name).write_bytes(content)
 
 
 def _fresh(variable: xr.Variable) -> xr.Variable:
@@ -66,6 +96,28 @@ def _fresh(variable: xr.Variable) -> xr.Variable:
     encoding = {"chunks": tuple(reversed(chunks)), "compressors": (ZstdCodec(), Crc32cCodec())}
     text_as_objects = as_text(values).astype(object) if values.dtype.kind in "SUT" else values
     return xr.Variable(variable.dims, text_as_objects, variable.attrs, encoding)
+
+
+def _write_by_block(array: xr.DataArray, store: MemoryStore, *, is_coordinate: bool) -> None:
+    """As xarray would write it, except that xarray first loads text whole."""
+    values, attrs = array.data.rechunk(array.data.chunksize), dict(array.attrs)
+    if values.dtype.kind == "M":
+        values = values.astype("M8[us]").view(np.int64)
+        attrs |= {"units": "microseconds since 1970-01-01", "calendar": "proleptic_gregorian"}
+    if not is_coordinate and (labels := [str(name) for name in array.coords if name not in array.dims]):
+        attrs["coordinates"] = " ".join(labels)
+    stored = zarr.create_array(
+        store,
+        name=str(array.name),
+        shape=values.shape,
+        dtype=str if values.dtype == object else values.dtype,
+        chunks=values.chunksize,
+        compressors=(ZstdCodec(level=_FAST_COMPRESSION), Crc32cCodec()),
+        attributes=attrs,
+        dimension_names=list(map(str, array.dims)),
+        config={"write_empty_chunks": True},
+    )
+    values.store(stored, lock=False, scheduler="threads", num_workers=cores())
 
 
 def open_results(path: str | os.PathLike[str]) -> xr.Dataset:

@@ -147,6 +147,12 @@ class Scores(_OverTiles):
     def needs(self) -> tuple[str, ...]:
         return () if self.climate is None else self.climate[:1]
 
+    def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
+        first, weights = self.models[0], self.placing.weights
+        boxes = (first.box(tile)[: -len(first.member_shape)] for tile in self._tiles_of(unit))
+        of_weights = [read for box in boxes for read in weights.reads(box)] if isinstance(weights, View) else []
+        return [*super().reads(unit), *of_weights]
+
     def _state(self, tile: Box, inputs: Inputs, known: StageResults) -> PartialResult:
         first = self.models[0]
         slabs = [partial(self._batches, inputs, known, tile, slab) for slab in self._slabs]
