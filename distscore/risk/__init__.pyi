@@ -1,6 +1,6 @@
 from .estimators.population import mean_belief as mean_belief
-from .forecaster.hazards import coarsening as coarsening
-from .forecaster.hazards import violates_dominance as violates_dominance
+from .forecaster.distortions import coarsening as coarsening
+from .forecaster.distortions import violates_dominance as violates_dominance
 from .forecaster.remedies import binary_lottery as binary_lottery
 from .forecaster.remedies import in_utiles as in_utiles
 from .forecaster.reports import implied_belief as implied_belief

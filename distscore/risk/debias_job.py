@@ -9,12 +9,12 @@ from pydantic import model_validator
 from distscore.core.errors import InputError
 from distscore.engine.layout import Computation
 from distscore.io.catalog import Catalog
-from distscore.risk.debiasing.groups import Groups, conditions_of
+from distscore.risk.debiasing.groups import Groups, find_conditions
 from distscore.risk.debiasing.plan import Debiasing, result_fields
 from distscore.risk.debiasing.surveys import ReportsSpec
+from distscore.risk.estimators.distributions import PopulationDistribution, as_aversion_distribution
 from distscore.risk.estimators.intervals import require_level
-from distscore.risk.estimators.laws import Law, aversion_law
-from distscore.risk.estimators.model import Model
+from distscore.risk.estimators.model import ReportModel
 from distscore.risk.estimators.transforms import Estimator
 from distscore.risk.forecaster.rules import named_rule
 from distscore.risk.forecaster.utilities import NamedFamily
@@ -65,28 +65,39 @@ class DebiasJob(ComputedJob):
 
     def computation(self, catalog: Catalog) -> Computation:
         require_level(self.level)
-        aversion, wealth = self._aversion(catalog), self.wealth if self.utility == "crra" else 0.0
+        aversion = self._aversion(catalog)
+        wealth = self.wealth if self.utility == "crra" else 0.0
         keys = {"stake": self.stake, "wealth": wealth, "known": self.reports.known}
         survey = self.reports.open(catalog, {key: name for key, name in keys.items() if isinstance(name, str)})
-        pairs, conditions = conditions_of(survey, self.stake, wealth)
+        pairs, conditions = find_conditions(survey, self.stake, wealth)
         estimators = [self._estimator(aversion, *pair) for pair in pairs.tolist()]
-        groups = Groups.of(survey, [*result_fields((), "", 0, True), "multiple", "probability", "correction"])
-        fits = not self._is_assumed if self.fit is None else self.fit
-        if fits and aversion.support[1] == 0:
+        variables = result_fields((), self.method, self.level, is_tested=True)
+        groups = Groups.of(survey, taken=[*variables, "multiple", "probability", "correction"])
+        uses_fit = not self._is_assumed if self.fit is None else self.fit
+        if uses_fit and aversion.support[1] == 0:
             raise InputError("A risk aversion of 0 cannot be scaled to fit. Leave it out.")
         least, most = np.array([one.model.rule.payoff_range(None) for one in estimators]).T
         log.info("Under this rule and stake, a report earns from %.4g to %.4g.", least.min(), most.max())
-        known, is_percent = groups.known(survey, self.reports), self.reports.units == "percent"
-        debiasing = Debiasing(estimators, conditions, groups, known, self.level, self._is_assumed, fits, is_percent)
+        debiasing = Debiasing(
+            estimators,
+            conditions,
+            groups,
+            known=groups.known(survey, self.reports),
+            level=self.level,
+            is_assumed=self._is_assumed,
+            uses_fit=uses_fit,
+            is_percent=self.reports.units == "percent",
+        )
         return debiasing.computation(survey)
 
-    def _aversion(self, catalog: Catalog) -> Law:
+    def _aversion(self, catalog: Catalog) -> PopulationDistribution:
         if self.measured is None:
-            return aversion_law(1.0 if self.risk_aversion is None else self.risk_aversion)
+            return as_aversion_distribution(1.0 if self.risk_aversion is None else self.risk_aversion)
         values = self.measured.table("measured", catalog).frame([self.measured.column]).dropna()
-        return aversion_law(np.sort(values.to_numpy(float), axis=None), "The measured risk aversion")
+        return as_aversion_distribution(np.sort(values.to_numpy(float), axis=None), "The measured risk aversion")
 
-    def _estimator(self, aversion: Law, stake: float, wealth: float) -> Estimator:
-        rule, family = named_rule(self.rule, stake, self.shift, self.limits), NamedFamily(self.utility, wealth)
-        model = Model(rule, family, aversion, self.honest, self.noise, self.rounding).checked()
+    def _estimator(self, aversion: PopulationDistribution, stake: float, wealth: float) -> Estimator:
+        rule = named_rule(self.rule, stake, self.shift, self.limits)
+        family = NamedFamily(self.utility, wealth)
+        model = ReportModel(rule, family, aversion, self.honest, self.noise, self.rounding).validate()
         return Estimator(model, self.method, self.moment)

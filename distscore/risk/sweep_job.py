@@ -7,19 +7,19 @@ from pydantic import BeforeValidator
 
 from distscore.engine.layout import Computation
 from distscore.io.catalog import Catalog
-from distscore.risk.forecaster.rules import Rule, named_rule
+from distscore.risk.forecaster.rules import ScoringRule, named_rule
 from distscore.risk.forecaster.utilities import NamedFamily
-from distscore.risk.simulation.experiment import recovery
+from distscore.risk.simulation.experiment import plan_recovery
 from distscore.sweep.grid import Cell
 from distscore.sweep.job import SweepJob, Swept
 
 
-def _whole(given: Any) -> Any:
-    """TOML reads 1e6 as a float."""
+def _int_if_whole(given: Any) -> Any:
+    """Accept a count such as 1e6, which TOML reads as a float."""
     return int(given) if isinstance(given, float) and given.is_integer() else given
 
 
-Count = Annotated[int, BeforeValidator(_whole)]
+Count = Annotated[int, BeforeValidator(_int_if_whole)]
 
 
 class RiskSweepJob(SweepJob):
@@ -49,22 +49,24 @@ class RiskSweepJob(SweepJob):
 
     def computation(self, catalog: Catalog) -> Computation:
         fixed = {*SweepJob.model_fields, "replications", "limits", "moment", "level", "keep_replications"}
-        return recovery(
+        return plan_recovery(
             {name: value for name, value in self if name not in fixed},
             self.replications,
             incentives=_Incentives(self.limits),
             seed=self.seed,
             moment=self.moment,
             level=self.level,
-            keeps=self.keep_replications,
-            summarises=True,
+            keep_replications=self.keep_replications,
+            summarise=True,
         )
 
 
 @dataclass(frozen=True)
 class _Incentives:
+    """Makes the rule and the family of utilities that a cell names."""
+
     limits: list[float] | None
 
-    def __call__(self, cell: Cell) -> tuple[Rule, NamedFamily]:
+    def __call__(self, cell: Cell) -> tuple[ScoringRule, NamedFamily]:
         rule = named_rule(cell["rule"], cell["scale"], cell["shift"], self.limits)
         return rule, NamedFamily(cell["utility"], cell["wealth"])

@@ -3,20 +3,20 @@
 An experiment supplies two things:
 
 1. An `Experiment` (`stage`), which says how many blocks a cell has and runs one block of one cell. It draws from
-   `seeds.stream`, and returns a state: values that are joined in block order (the default), or `moments` and
+   `seeds.random_stream`, and returns a state: values that are joined in block order (the default), or `moments` and
    `histograms` that add.
-2. A `SweepJob` (`job`), whose `computation` puts its keys in a `Grid` (`grid`), makes a `Sweep` stage of the two, and
-   lays out the results over `grid.dims` and any dimensions of its own::
+2. A `SweepJob` (`job`), whose `computation` puts its keys in a `ParameterGrid` (`grid`), makes a `Sweep` stage of the
+   two, and lays out the results over `grid.dims` and any dimensions of its own::
 
-       grid = Grid({"features": self.features, "bandwidth": self.bandwidth})  # each list becomes a dimension
+       grid = ParameterGrid({"features": self.features, "bandwidth": self.bandwidth})  # each list is a dimension
        sweep = Sweep(grid, MyExperiment(self.seed))
 
        def finish(known):
-           return stacked(summary(cell, state) for cell, state in sweep.results(known))
+           return stack_cells(summary(cell, state) for cell, state in sweep.results(known))
 
        layout = grid.layout({"error": Field((*grid.dims, "size"))}, size=[10, 100, 1000])
        return Computation(Plan({}, [sweep], finish), layout)
 
 Cells that share work belong in one unit: leave the parameters in which they differ out of the stage's grid, and let
-`Experiment.run` return arrays with an axis for each. `grid.joined(inner)` then gives the layout of the whole.
+`Experiment.run` return arrays with an axis for each. `grid.product(inner)` then gives the layout of the whole.
 """

@@ -1,9 +1,9 @@
 """A grid of parameters, in which each list is a dimension of the result."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 from math import prod
 from typing import Any, TypeAlias
 
@@ -20,8 +20,11 @@ MOST_VALUES = 2**27
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Cells come in C order. A number labels itself, and any other value is labelled by its `str`."""
+class ParameterGrid:
+    """Every combination of some parameters' values, in C order.
+
+    A number is its own label, and any other value is labelled by its `str`.
+    """
 
     parameters: Mapping[str, Any]
 
@@ -56,19 +59,20 @@ class Grid:
 
     def __iter__(self) -> Iterator[Cell]:
         dims = self.dims
-        for values in product(*(self.parameters[dim] for dim in dims)):
+        for values in itertools.product(*(self.parameters[dim] for dim in dims)):
             yield {**self.parameters, **dict(zip(dims, values, strict=True))}
 
-    def joined(self, inner: "Grid") -> "Grid":
-        """Every cell of `inner` within each cell of this grid."""
-        return Grid({**self.parameters, **inner.parameters})
+    def product(self, inner: "ParameterGrid") -> "ParameterGrid":
+        """Return the grid that has every cell of `inner` within each cell of this one."""
+        return ParameterGrid({**self.parameters, **inner.parameters})
 
     def layout(self, fields: Mapping[str, Field], **own: int | Sequence[Any] | Array) -> Layout:
         """The layout of results over this grid and an experiment's `own` dimensions, each a size or its labels."""
         coords = self.coords | {dim: _labels(labels) for dim, labels in own.items() if not isinstance(labels, int)}
         sizes = {dim: size for dim, size in own.items() if isinstance(size, int)}
         layout = Layout(fields, sizes | {dim: len(labels) for dim, labels in coords.items()}, coords)
-        if (values := sum(prod(layout.shape(name)) for name in fields)) > MOST_VALUES:
+        values = sum(prod(layout.shape(name)) for name in fields)
+        if values > MOST_VALUES:
             raise InputError(
                 f"The result of this sweep would hold {values:,} values, and the limit is {MOST_VALUES:,}. "
                 "Keep fewer replications, or split the sweep."

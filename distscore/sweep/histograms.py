@@ -15,23 +15,22 @@ BINS = 64
 
 
 @dataclass(frozen=True)
-class Histogram:
-    """The least value, the greatest and the counts, along the last axis of `packed`."""
+class MergeableHistogram:
+    """Histograms whose least value, greatest value and counts lie along the last axis of `packed`."""
 
     packed: Array  # what a state holds
 
     @classmethod
     def of(cls, values: Array) -> Self:
-        """The replications lie along the last axis, and are finite."""
-        return cls(_binned(values, None, values.min(axis=-1, keepdims=True), values.max(axis=-1, keepdims=True)))
+        """Count finite values, whose replications lie along the last axis."""
+        return cls(_count_in_bins(values, None, values.min(axis=-1, keepdims=True), values.max(axis=-1, keepdims=True)))
 
-    def __add__(self, other: "Histogram") -> "Histogram":
-        centres, counts = (
-            np.concatenate(pair, -1) for pair in [(self.centres, other.centres), (self.counts, other.counts)]
-        )
-        return Histogram(
-            _binned(centres, counts, np.minimum(self._low, other._low), np.maximum(self._high, other._high))
-        )
+    def __add__(self, other: "MergeableHistogram") -> "MergeableHistogram":
+        centres = np.concatenate([self.centres, other.centres], axis=-1)
+        counts = np.concatenate([self.counts, other.counts], axis=-1)
+        low = np.minimum(self._low, other._low)
+        high = np.maximum(self._high, other._high)
+        return MergeableHistogram(_count_in_bins(centres, counts, low, high))
 
     @property
     def counts(self) -> Array:
@@ -39,7 +38,7 @@ class Histogram:
 
     @property
     def centres(self) -> Array:
-        width = _width(self._low, self._high)
+        width = _bin_width(self._low, self._high)
         return np.asarray((self._low // width + np.arange(BINS) + 0.5) * width)
 
     @property
@@ -51,7 +50,8 @@ class Histogram:
         return self.packed[..., 1:2]
 
 
-def _width(low: Array, high: Array) -> Array:
+def _bin_width(low: Array, high: Array) -> Array:
+    """Find the least power of two at which `BINS` bins cover the range."""
     finest = np.maximum(np.maximum(-low, high), 1e-200) * 2.0**-40
     width = np.ldexp(0.5, np.frexp(np.maximum((high - low) / BINS, finest))[1])
     while (is_short := high // width - low // width >= BINS).any():
@@ -59,8 +59,8 @@ def _width(low: Array, high: Array) -> Array:
     return np.asarray(width)
 
 
-def _binned(values: Array, weights: Array | None, low: Array, high: Array) -> Array:
-    width = _width(low, high)
+def _count_in_bins(values: Array, weights: Array | None, low: Array, high: Array) -> Array:
+    width = _bin_width(low, high)
     bins = np.minimum(np.floor(values / width) - low // width, BINS - 1).astype(np.intp).reshape(low.size, -1)
     flat = (bins + BINS * np.arange(low.size)[:, None]).ravel()
     counts = np.bincount(flat, None if weights is None else weights.ravel(), BINS * low.size)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 
-def stream(seed: int, generating: Mapping[str, Any], *position: int | str) -> np.random.Generator:
+def random_stream(seed: int, generating: Mapping[str, Any], *position: int | str) -> np.random.Generator:
     """The generator for one block of one cell.
 
     Args:
@@ -22,7 +22,7 @@ def stream(seed: int, generating: Mapping[str, Any], *position: int | str) -> np
 
 
 def _canonical(value: Any) -> Any:
-    """Equal numbers give equal text, whatever their types."""
+    """Convert a value for JSON, so that equal numbers give equal text whatever their types."""
     if isinstance(value, np.generic | np.ndarray):
         return _canonical(value.tolist())
     if isinstance(value, Mapping):

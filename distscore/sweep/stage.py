@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, concatenated, require_few_units
-from distscore.sweep.grid import Cell, Grid
+from distscore.sweep.grid import Cell, ParameterGrid
 
 
 class Experiment(ABC):
@@ -38,7 +38,7 @@ class Experiment(ABC):
 class Sweep(Stage):
     """Its state holds each cell's arrays apart, as "CELL/NAME", so their shapes may differ from cell to cell."""
 
-    def __init__(self, grid: Grid, experiment: Experiment, name: str = "simulate") -> None:
+    def __init__(self, grid: ParameterGrid, experiment: Experiment, name: str = "simulate") -> None:
         self.grid, self.experiment, self._name = grid, experiment, name
         blocks = [experiment.blocks(cell) for cell in grid]
         require_few_units(sum(blocks))
@@ -78,7 +78,7 @@ class Sweep(Stage):
         return ((cell, states[str(number)]) for number, cell in enumerate(self.grid))
 
 
-def stacked(states: Iterable[PartialResult]) -> PartialResult:
+def stack_cells(states: Iterable[PartialResult]) -> PartialResult:
     """The cells' arrays along a new first axis, which a layout over the grid then splits into its dimensions."""
     every = list(states)
     return {name: np.stack([state[name] for state in every]) for name in every[0]}

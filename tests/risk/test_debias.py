@@ -12,7 +12,7 @@ from scipy.optimize import minimize_scalar
 import distscore as ds
 from distscore.io import labelled
 from distscore.risk import CARA, CRRA, Quadratic, implied_belief, mean_belief, optimal_report
-from distscore.risk.estimators.tally import ArrayReports
+from distscore.risk.estimators.sources import ArrayReports
 from tests.contract import JobContract, assert_same_bits
 
 QUESTIONS = ["q1", "q2", "q3", "q4", "q10"]

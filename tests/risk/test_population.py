@@ -1,3 +1,6 @@
+import gc
+import pickle
+import weakref
 from functools import partial
 
 import dask
@@ -5,7 +8,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import expit, logit, ndtr
@@ -23,7 +26,8 @@ from distscore.risk import (
     mean_belief,
     optimal_report,
 )
-from distscore.risk.estimators.laws import aversion_law, belief_law
+from distscore.risk.estimators.cache import shared_table_cache
+from distscore.risk.estimators.distributions import as_aversion_distribution, as_belief_distribution
 from tests.risk.oracles import EXPONENTIAL, GAMMA, LOGNORMAL, analysis, strata, whole_population
 
 TWO_KINDS = {
@@ -163,6 +167,46 @@ def test_groups_missing_reports_and_lazy_input(rng):
     np.testing.assert_allclose(unlabelled.upper, found.upper)
 
 
+@pytest.mark.parametrize("chunks", [(2, 300), (7, 100)])
+def test_units_that_touch_different_groups_add_up(chunks, rng):
+    reports = rng.random((7, 1000))
+    reports[2:, 200:700] = np.nan
+    options = {"rule": Quadratic(), "risk_aversion": 0, "forecaster_dim": 0, "nan_policy": "omit"}
+    found = mean_belief(da.from_array(reports, chunks), **options).compute()
+    np.testing.assert_array_equal(found.n_reports, np.isfinite(reports).sum(axis=0))
+    np.testing.assert_allclose(found.estimate, np.nanmean(reports, axis=0), atol=1e-8)
+
+
+def test_a_call_keeps_nothing_that_it_was_given():
+    gc.collect()  # the plans of earlier tests
+    arguments = {
+        "rule": ds.risk.CustomRule(lambda q: 2 * q - (q * q).sum(axis=-1, keepdims=True)),
+        "utility": partial(CRRA, wealth=3),
+        "risk_aversion": stats.gamma(2),
+    }
+    moment = partial(np.square)
+    references = [weakref.ref(value) for value in (moment, *arguments.values())]
+    mean_belief([0.4, 0.5], **arguments, moment=moment)
+    ds.risk.simulate(**arguments, beliefs=0.3, forecasters=5, replications=2)
+    del arguments, moment
+    gc.collect()
+    assert [reference() for reference in references] == [None] * 4
+
+
+def test_a_function_that_has_changed_is_tabulated_again():
+    def moment(beliefs):
+        return beliefs**power
+
+    for power in (1, 2):
+        found = mean_belief([0.3, 0.3], rule=Quadratic(), risk_aversion=0, moment=moment)
+        assert found.estimate == pytest.approx(0.3**power)
+
+
+def test_tasks_in_one_process_share_their_tables():
+    tables = shared_table_cache()
+    assert pickle.loads(pickle.dumps(tables)) is tables
+
+
 def test_reports_too_extreme_for_the_risk_aversion_are_questioned(rng, caplog):
     assert mean_belief(rng.normal(0.65, 0.01, 5000), rule=Quadratic(3), risk_aversion="choice([1, 5])").estimate == 1
     assert "more extreme than this risk aversion" in caplog.text
@@ -173,27 +217,29 @@ def test_reports_too_extreme_for_the_risk_aversion_are_questioned(rng, caplog):
     [stats.gamma(0.3), stats.lognorm(1.5), stats.poisson(3), stats.rv_histogram(([1, 0, 2], [0.0, 1, 2, 3]))()],
 )
 def test_draws_and_quadrature_follow_the_distribution(distribution, rng):
-    law, scores = aversion_law(distribution), rng.normal(size=20_000)
-    np.testing.assert_allclose(law.draw(scores), distribution.ppf(ndtr(scores)), rtol=1e-6, atol=1e-7)
-    values, weights = law.nodes
+    converted, scores = as_aversion_distribution(distribution), rng.normal(size=20_000)
+    np.testing.assert_allclose(converted.draw(scores), distribution.ppf(ndtr(scores)), rtol=1e-6, atol=1e-7)
+    values, weights = converted.nodes
     assert weights @ np.exp(-values) == pytest.approx(np.exp(-strata(distribution, 5000)).mean(), abs=2e-4)
 
 
 def test_beliefs_piled_at_the_ends_are_drawn_as_logits(rng):
     distribution, scores = stats.beta(0.1, 0.1), rng.normal(size=5000)
-    found = belief_law(distribution).draw(scores, as_logits=True)
+    found = as_belief_distribution(distribution).draw(scores, as_logits=True)
     np.testing.assert_allclose(expit(found), distribution.ppf(ndtr(scores)), rtol=1e-5)
 
 
 def test_other_ways_to_give_a_distribution():
-    for given_law, same in [
+    for given_as, same in [
         ("gamma(2, scale=1.5)", stats.gamma(2, scale=1.5)),
         (stats.Uniform(a=1, b=3), stats.uniform(1, 2)),
         ("choice([3, 0], weights=[1, 3])", stats.rv_discrete(values=([0, 3], [0.75, 0.25]))),
         ("measured([1, 2, 2])", [2, 1, 2]),
     ]:
-        np.testing.assert_allclose(aversion_law(given_law).nodes, aversion_law(same).nodes, atol=1e-12)
-        assert aversion_law(given_law).measured == aversion_law(same).measured
+        np.testing.assert_allclose(
+            as_aversion_distribution(given_as).nodes, as_aversion_distribution(same).nodes, atol=1e-12
+        )
+        assert as_aversion_distribution(given_as).measured == as_aversion_distribution(same).measured
 
 
 @pytest.mark.parametrize(
@@ -228,18 +274,41 @@ def test_bad_input(changes, message, here):
     assert not list(here.iterdir())
 
 
+VALID_TEXTS = {
+    "gamma(2)": 2,
+    "gamma(2, 0.5)": 2.5,
+    "choice([1, 2], [1, 2])": 5 / 3,
+    "measured([1, 2])": 1.5,
+    "binom(2, 0.5)": 1,
+    "(0.5)": 0.5,
+    "uniform()": 0.5,
+}
+
+
 @given(
-    st.sampled_from(["gamma", "choice", "measured", "binom", "", "uniform"]),
-    st.lists(
-        st.sampled_from(
-            ["2", "-1", "0.5", "[]", "[1, 2]", "[[1], 2]", "'a'", "1e999", "scale=0", "**{}", "1j", "None"]
+    st.sampled_from(list(VALID_TEXTS))
+    | st.builds(
+        lambda name, arguments: f"{name}({', '.join(arguments)})",
+        st.sampled_from(["gamma", "choice", "measured", "binom", "", "uniform"]),
+        st.lists(
+            st.sampled_from(
+                ["2", "-1", "0.5", "[]", "[1, 2]", "[[1], 2]", "'a'", "1e999", "scale=0", "**{}", "1j", "None"]
+            ),
+            max_size=3,
         ),
-        max_size=3,
-    ),
+    )
 )
-def test_any_text_is_a_distribution_or_a_clear_error(name, arguments):
+@settings(max_examples=100)
+@example("gamma(2)")
+@example("uniform(2, 1e999)")
+def test_any_text_is_a_distribution_or_a_clear_error(text):
     try:
-        law = aversion_law(f"{name}({', '.join(arguments)})")
+        distribution = as_aversion_distribution(text)
     except ds.InputError:
+        assert text not in VALID_TEXTS
         return
-    assert law.nodes[1].sum() == pytest.approx(1)
+    values, weights = distribution.nodes
+    assert weights.sum() == pytest.approx(1)
+    assert (values >= 0).all()
+    if text in VALID_TEXTS:
+        assert weights @ values == pytest.approx(VALID_TEXTS[text], rel=1e-5)

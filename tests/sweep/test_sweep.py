@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 import distscore as ds
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import Plan
-from distscore.sweep.grid import Grid
-from distscore.sweep.histograms import Histogram
-from distscore.sweep.moments import Moments
-from distscore.sweep.seeds import stream
-from distscore.sweep.stage import Experiment, Sweep, stacked
+from distscore.sweep.grid import ParameterGrid
+from distscore.sweep.histograms import MergeableHistogram
+from distscore.sweep.moments import RunningMoments
+from distscore.sweep.seeds import random_stream
+from distscore.sweep.stage import Experiment, Sweep, stack_cells
 
 
 @dataclass
@@ -29,20 +29,20 @@ class Draws(Experiment):
         return 100
 
     def run(self, cell, block):
-        return {"draw": cell["scale"] * stream(0, {"mean": cell["mean"]}, block).normal(cell["mean"], size=2)}
+        return {"draw": cell["scale"] * random_stream(0, {"mean": cell["mean"]}, block).normal(cell["mean"], size=2)}
 
 
 def swept(**parameters):
-    grid = Grid(parameters)
+    grid = ParameterGrid(parameters)
     sweep = Sweep(grid, Draws())
-    plan = Plan({}, [sweep], lambda known: stacked(state for _, state in sweep.results(known)))
+    plan = Plan({}, [sweep], lambda known: stack_cells(state for _, state in sweep.results(known)))
     return Computation(plan, grid.layout({"draw": Field((*grid.dims, "replication"))}, replication=40)).dataset().draw
 
 
 def test_lists_become_dimensions_and_blocks_keep_their_order():
     draws = swept(mean=[0, 5.5], label="fixed", scale=[1, 2, 3])
     assert dict(draws.sizes) == {"mean": 2, "scale": 3, "replication": 40}
-    expected = np.concatenate([stream(0, {"mean": 5.5}, block).normal(5.5, size=2) for block in range(20)])
+    expected = np.concatenate([random_stream(0, {"mean": 5.5}, block).normal(5.5, size=2) for block in range(20)])
     np.testing.assert_array_equal(draws.sel(mean=5.5, scale=3), 3 * expected)
 
 
@@ -52,7 +52,7 @@ def test_other_cells_change_nothing():
 
 def test_streams_differ_by_seed_parameters_and_position_only():
     def first(*arguments):
-        return stream(*arguments).random()
+        return random_stream(*arguments).random()
 
     assert first(0, {"a": 1, "b": [2.0]}, 3) == first(0, {"b": (np.int64(2),), "a": 1.0}, np.int32(3))
     others = [(0, {"a": 1}, 0), (1, {"a": 1}, 0), (0, {"a": 2}, 0), (0, {"a": 1}, 1), (0, {"a": 1}, 0, "noise")]
@@ -62,11 +62,11 @@ def test_streams_differ_by_seed_parameters_and_position_only():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: Grid({"a": []}), "list for a is empty"),
-        (lambda: Grid({"a": [1, 2, 1.0]}), "more than once"),
-        (lambda: Grid({str(name): list(range(100)) for name in range(20)}), "limit is 10,000"),
-        (lambda: Sweep(Grid({"a": [1, 2]}), Draws(10**12)), "limit is 1,000,000"),
-        (lambda: Grid({}).layout({"x": Field(("own",))}, own=10**10), "Keep fewer"),
+        (lambda: ParameterGrid({"a": []}), "list for a is empty"),
+        (lambda: ParameterGrid({"a": [1, 2, 1.0]}), "more than once"),
+        (lambda: ParameterGrid({str(name): list(range(100)) for name in range(20)}), "limit is 10,000"),
+        (lambda: Sweep(ParameterGrid({"a": [1, 2]}), Draws(10**12)), "limit is 1,000,000"),
+        (lambda: ParameterGrid({}).layout({"x": Field(("own",))}, own=10**10), "Keep fewer"),
     ],
 )
 def test_refusals(build, message):
@@ -77,7 +77,7 @@ def test_refusals(build, message):
 @given(cut=st.integers(1, 199), offset=st.sampled_from([0, 3, 1e5]))
 def test_merged_moments_are_those_of_the_whole(cut, offset):
     values = offset + np.random.default_rng(cut).exponential(size=(2, 200))
-    moments = Moments.of(values[:, :cut]) + Moments.of(values[:, cut:])
+    moments = RunningMoments.of(values[:, :cut]) + RunningMoments.of(values[:, cut:])
 
     def error(terms):
         return terms.std(axis=1, ddof=1) / np.sqrt(200)
@@ -90,15 +90,15 @@ def test_merged_moments_are_those_of_the_whole(cut, offset):
 
 
 def test_one_replication_has_no_standard_error():
-    moments = Moments.of(np.array([-2.0]))
+    moments = RunningMoments.of(np.array([-2.0]))
     np.testing.assert_array_equal([moments.mean(), moments.root_mean_square()], [[-2, np.nan], [2, np.nan]])
 
 
 @given(cut=st.integers(1, 199), spread=st.sampled_from([0, 1e-9, 1, 1e6]), centre=st.sampled_from([0, -0.3, 7]))
 def test_merged_histograms_are_those_of_the_whole(cut, spread, centre):
     values = centre + spread * np.sort(np.random.default_rng(cut).standard_t(2, size=(2, 200)))
-    merged = Histogram.of(values[:, :cut]) + Histogram.of(values[:, cut:])
-    np.testing.assert_array_equal(merged.packed, Histogram.of(values).packed)
+    merged = MergeableHistogram.of(values[:, :cut]) + MergeableHistogram.of(values[:, cut:])
+    np.testing.assert_array_equal(merged.packed, MergeableHistogram.of(values).packed)
     for row, centres, counts in zip(values, merged.centres, merged.counts, strict=True):
         width = centres[1] - centres[0]
         np.testing.assert_array_equal(counts, np.histogram(row, [*(centres - width / 2), centres[-1] + width / 2])[0])

@@ -24,7 +24,7 @@ class Incentives(Trials):
         return super().memory(cell) + 4 * self.reports**2
 
     def run(self, cell: Cell, block: int) -> PartialResult:
-        truth, rng = self.truth(cell, block), self.stream(cell, block, "beliefs")
+        truth, rng = self.truth(cell, block), self.random_stream(cell, block, "beliefs")
         beliefs = [Mixture.random(cell["features"], rng) for _ in range(self.reports)]
         divergences = np.array([truth.squared_distance(belief) for belief in beliefs])
         scores = self.scores(cell, block, truth, beliefs)[..., 0, :]

@@ -17,9 +17,9 @@ from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult, Plan, StageResults
 from distscore.gram.summation import Method
 from distscore.io.catalog import Catalog
-from distscore.sweep.grid import Grid
+from distscore.sweep.grid import ParameterGrid
 from distscore.sweep.job import SweepJob, Swept
-from distscore.sweep.stage import Sweep, stacked
+from distscore.sweep.stage import Sweep, stack_cells
 
 Features = Annotated[int, pydantic.Field(ge=1, le=3)]
 Bandwidth = Annotated[float, pydantic.Field(ge=1e-6, le=100)]
@@ -43,8 +43,8 @@ class PaperJob(SweepJob):
         return self
 
     @property
-    def _grid(self) -> Grid:
-        return Grid({"features": self.features, "bandwidth": self.bandwidth, "bins": self.bins})
+    def _grid(self) -> ParameterGrid:
+        return ParameterGrid({"features": self.features, "bandwidth": self.bandwidth, "bins": self.bins})
 
     def _scoring(self, sizes: list[int], outcomes: int) -> Scoring:
         return Scoring(
@@ -68,7 +68,7 @@ class PaperJob(SweepJob):
 
     def _computation(self, trials: Trials, fields: dict[str, Field], **own: Any) -> Computation:
         layout = self._grid.layout(fields, score=SCORES, **own)
-        sweep = Sweep(Grid({"features": self.features}), trials)
+        sweep = Sweep(ParameterGrid({"features": self.features}), trials)
         values = sum(prod(layout.shape(name)) for name in fields)
         return Computation(Plan({}, [sweep], partial(_finish, sweep, trials), result_memory=128 * values), layout)
 
@@ -124,7 +124,7 @@ class IncentivesJob(PaperJob):
         fields["example_score"] = self._field(
             "scores under the first truth", "score", "belief", is_detail=True, **better
         )
-        by_features = Grid({"features": self.features}).dims
+        by_features = ParameterGrid({"features": self.features}).dims
         about = {"long_name": "squared L2 distance to the first truth"}
         fields["example_divergence"] = Field((*by_features, "belief"), about, is_detail=True)
         return self._computation(trials, fields, truth=self.truths, belief=self.beliefs, comparison=COMPARISONS)
@@ -135,4 +135,4 @@ def _each(swept: Any) -> tuple[Any, ...]:
 
 
 def _finish(sweep: Sweep, trials: Trials, known: StageResults) -> PartialResult:
-    return stacked(trials.summary(state) for _, state in sweep.results(known))
+    return stack_cells(trials.summary(state) for _, state in sweep.results(known))

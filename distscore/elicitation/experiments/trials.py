@@ -12,7 +12,7 @@ from distscore.elicitation.experiments.mixtures import Mixture
 from distscore.elicitation.experiments.scores import SCORES, Scoring
 from distscore.engine.plan import PartialResult
 from distscore.sweep.grid import Cell
-from distscore.sweep.seeds import stream
+from distscore.sweep.seeds import random_stream
 from distscore.sweep.stage import Experiment
 
 _Z = NormalDist().inv_cdf(0.95)
@@ -43,15 +43,15 @@ class Trials(Experiment):
     def summary(self, state: PartialResult) -> PartialResult:
         """A cell's results, with the axes (bandwidth, bins) first where they depend on those."""
 
-    def stream(self, cell: Cell, block: int, purpose: str) -> np.random.Generator:
-        return stream(self.seed, {"experiment": self.name, "features": cell["features"]}, block, purpose)
+    def random_stream(self, cell: Cell, block: int, purpose: str) -> np.random.Generator:
+        return random_stream(self.seed, {"experiment": self.name, "features": cell["features"]}, block, purpose)
 
     def truth(self, cell: Cell, block: int) -> Mixture:
-        return Mixture.random(cell["features"], self.stream(cell, block, "truth"))
+        return Mixture.random(cell["features"], self.random_stream(cell, block, "truth"))
 
     def scores(self, cell: Cell, block: int, truth: Mixture, beliefs: list[Mixture]) -> Array:
         """A report from each belief against fresh outcomes, as (bandwidth, bins, score, size, report)."""
-        samples, pairs = self.stream(cell, block, "samples"), self.stream(cell, block, "pairs")
+        samples, pairs = self.random_stream(cell, block, "samples"), self.random_stream(cell, block, "pairs")
         sizes, outcomes = np.array(self.scoring.sizes), np.array([self.scoring.outcomes])
         scores = [self.scoring(one.sample(sizes, samples), truth.sample(outcomes, samples), pairs) for one in beliefs]
         return np.stack(scores, axis=-1)

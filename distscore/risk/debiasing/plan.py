@@ -1,6 +1,7 @@
 """The plan of a `debias` job: count the reports, test the correction on known questions, and estimate."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,38 +11,47 @@ from distscore.core.arrays import Array
 from distscore.core.errors import InputError
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, Stage, StageResults
-from distscore.risk.debiasing.fitting import MOST_QUESTIONS, Ladder, tells_aversion
+from distscore.risk.debiasing.fitting import MOST_QUESTIONS, MultipleGrid, reveals_aversion
 from distscore.risk.debiasing.groups import Groups
 from distscore.risk.debiasing.surveys import Survey
-from distscore.risk.estimators.intervals import estimate_fields
+from distscore.risk.estimators.intervals import Estimates, estimate_fields, estimate_from_sums
 from distscore.risk.estimators.model import CURVE_BELIEFS
-from distscore.risk.estimators.tally import Batch, Estimating, Tally
+from distscore.risk.estimators.sources import ReportBatch
+from distscore.risk.estimators.stages import COUNT_STAGE, ESTIMATE_STAGE, CountReports, SumForEstimators
 from distscore.risk.estimators.transforms import Estimator
 
 log = logging.getLogger(__name__)
 
 MULTIPLES = [0.0, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 4.0]  # of the risk aversion, for the sensitivity
-_COUNT, _TEST, _ESTIMATE = "count reports", "test on known questions", "estimate"
+_TEST_STAGE = "test on known questions"
+
+# In the estimating stage these follow the estimators for the `MULTIPLES`. The last two, which are a standard error to
+# either side of a fitted multiple, are there only if the estimates use one.
+_NAIVE, _LESS_AVERSE, _MORE_AVERSE = range(len(MULTIPLES), len(MULTIPLES) + 3)
 
 
 @dataclass(frozen=True, eq=False)
 class Debiasing:
+    """The settings that a `debias` job's stages share, and the step that turns their sums into its result."""
+
     estimators: list[Estimator]  # one for each condition
     conditions: Array  # of each stratum
     groups: Groups
-    known: Array  # for each group
+    known: Array  # each group's true probability, or NaN
     level: float
     is_assumed: bool  # whether the user gave a risk aversion
-    fits: bool  # whether the estimates use the fitted one
+    uses_fit: bool  # whether the estimates use the fitted one
     is_percent: bool
 
     def __post_init__(self) -> None:
-        if (questions := int(np.isfinite(self.known).sum())) > MOST_QUESTIONS:
+        questions = int(np.isfinite(self.known).sum())
+        if questions > MOST_QUESTIONS:
             raise InputError(f"{questions:,} questions have a known probability, and the limit is {MOST_QUESTIONS:,}.")
-        self.require_enough(self.known)
+        self.require_enough_to_fit(self.known)
 
-    def require_enough(self, known: Array) -> None:
-        if self.fits and (count := tells_aversion(known).sum()) < 2:
+    def require_enough_to_fit(self, known: Array) -> None:
+        count = reveals_aversion(known).sum()
+        if self.uses_fit and count < 2:
             raise InputError(
                 f"Fitting risk aversion needs reports on at least two questions whose known probability is not 0, 1/2 "
                 f"or 1, and there are {count}. Add some with --known, or give --risk-aversion."
@@ -49,71 +59,99 @@ class Debiasing:
 
     @property
     def corrections(self) -> list[str]:
-        """Those that are tested on the known questions."""
-        can_fit = tells_aversion(self.known).sum() > 1 and self.estimators[0].model.aversion.support[1] > 0
-        return ["none", *["assumed"] * self.is_assumed, *["fitted"] * int(can_fit)] * int(np.isfinite(self.known).any())
+        """The names of the corrections that are tested on the known questions, if there are any."""
+        if not np.isfinite(self.known).any():
+            return []
+        corrections = ["none"]
+        if self.is_assumed:
+            corrections.append("assumed")
+        if reveals_aversion(self.known).sum() > 1 and self.estimators[0].model.aversion.support[1] > 0:
+            corrections.append("fitted")
+        return corrections
 
-    def scaled(self, multiple: float, **changes: Any) -> list[Estimator]:
-        return [replace(one, model=one.model.times(multiple), **changes) for one in self.estimators]
+    def scaled_estimators(self, multiple: float, **changes: Any) -> list[Estimator]:
+        """Each condition's estimator under a multiple of the risk aversion, with any other changes."""
+        return [replace(one, model=one.model.scale_aversion(multiple), **changes) for one in self.estimators]
 
     def multiple(self, known: StageResults) -> tuple[float, float]:
         """The multiple of the risk aversion that the estimates use, and its standard error."""
-        return (float(known[_TEST]["multiple"]), float(known[_TEST]["error"])) if self.fits else (1.0, 0.0)
+        if not self.uses_fit:
+            return 1.0, 0.0
+        return float(known[_TEST_STAGE]["multiple"]), float(known[_TEST_STAGE]["error"])
 
-    def means(self, tallied: PartialResult, count: int) -> Array:
-        """The estimate of each of the first `count` estimators for each group, unclipped."""
-        sums = self.groups.totals(np.stack([tallied[str(number)][[0, 2]] for number in range(count)]))
-        return np.asarray(sums[:, 1] / np.where(sums[:, 0] > 0, sums[:, 0], np.nan))
+    def group_means(self, sums: PartialResult, estimators: Iterable[int]) -> Array:
+        """The unclipped estimates of the estimators with these numbers, as (estimator, group)."""
+        totals = self.groups.totals(np.stack([sums[str(number)][[0, 2]] for number in estimators]))
+        counts = totals[:, 0]
+        return np.asarray(totals[:, 1] / np.where(counts > 0, counts, np.nan))
 
     def computation(self, survey: Survey) -> Computation:
         common = (survey.reports, self.estimators[0].model.rule, len(self.conditions))
-        stages: list[Stage] = [_Count(*common, job=self), *[_Test(*common, job=self)] * bool(self.corrections)]
-        memory = 8 * 40 * 8 * (len(self.conditions) + len(self.groups))
-        plan = Plan(survey.inputs, [*stages, _Estimate(*common, job=self)], self._finish, memory)
+        stages: list[Stage] = [_CountAndCheck(*common, job=self)]
         labels: dict[str, Any] = {**self.groups.labels, "multiple": MULTIPLES, "probability": CURVE_BELIEFS}
-        labels |= {"correction": np.array(self.corrections, object)} if self.corrections else {}
+        if self.corrections:
+            stages.append(_TestOnKnown(*common, job=self))
+            labels["correction"] = np.array(self.corrections, object)
+        stages.append(_EstimateGroups(*common, job=self))
+        memory = 8 * 40 * 8 * (len(self.conditions) + len(self.groups))
+        plan = Plan(survey.inputs, stages, self._finish, memory)
         fields = result_fields(tuple(self.groups.labels), self.estimators[0].method, self.level, bool(self.corrections))
         return Computation(plan, Layout(fields, {dim: len(values) for dim, values in labels.items()}, labels))
 
     def _finish(self, known: StageResults) -> PartialResult:
-        (multiple, error), first, counts = self.multiple(known), self.estimators[0], known[_COUNT]
-        means, sums = self.means(known[_ESTIMATE], len(MULTIPLES) + 1 + 2 * self.fits), known[_ESTIMATE]
-        chosen = self.groups.totals(sums[str(MULTIPLES.index(1))])
-        if self.fits:
-            slope = (means[-1] - means[-2]) / ((multiple + error - max(multiple - error, 0)) or 1)
-            found = first.estimates(chosen, self.level, (int(known[_TEST]["questions"]), (slope * error) ** 2))
-        else:
-            found = first.estimates(chosen, self.level)
+        multiple, error = self.multiple(known)
+        counts = known[COUNT_STAGE]
+        sums = known[ESTIMATE_STAGE]
+        totals = self.groups.totals(sums[str(MULTIPLES.index(1))])
+        estimates = self._estimate(totals, known)
+        estimates.warn_if_clipped()
+        sensitivity = self.group_means(sums, range(len(MULTIPLES))).clip(0, 1)
         shares = np.bincount(self.conditions.clip(0), counts["count"], len(self.estimators)) / counts["count"].sum()
-        curves = np.array([one.model.expected_reports(CURVE_BELIEFS) for one in self.scaled(multiple)])
-        sensitivity = means[: len(MULTIPLES)].clip(0, 1)
-        return {
-            **found.questioned()._asdict(),
-            "n_reports": chosen[0],
+        curves = np.array([one.model.expected_reports(CURVE_BELIEFS) for one in self.scaled_estimators(multiple)])
+        mean_aversion = self.estimators[0].model.aversion.moment(1)
+        results = {
+            **estimates._asdict(),
+            "n_reports": totals[0],
             "n_omitted": self.groups.totals(counts["omitted"]),
-            "naive": means[len(MULTIPLES)].clip(0, 1),
+            "naive": self.group_means(sums, [_NAIVE])[0].clip(0, 1),
             "sensitivity": sensitivity.T,
             "if_half_as_averse": sensitivity[MULTIPLES.index(0.5)],
             "if_twice_as_averse": sensitivity[MULTIPLES.index(2)],
-            "risk_aversion": np.array(multiple * first.model.aversion.moment(1)),
-            "risk_aversion_se": np.array(error * first.model.aversion.moment(1) if self.fits else np.nan),
+            "risk_aversion": np.array(multiple * mean_aversion),
+            "risk_aversion_se": np.array(error * mean_aversion if self.uses_fit else np.nan),
             "expected_report": (shares[:, None] * curves).sum(axis=0),
-            **(self._tested(known[_TEST]) if self.corrections else {}),
         }
+        if self.corrections:
+            results |= self._test_results(known[_TEST_STAGE])
+        return results
 
-    def _tested(self, test: PartialResult) -> PartialResult:
+    def _estimate(self, totals: Array, known: StageResults) -> Estimates:
+        """Estimate each group's mean. A fitted multiple's error widens the interval, by the delta method."""
+        estimator = self.estimators[0]
+        if not self.uses_fit:
+            return estimator.estimate(totals, self.level)
+        multiple, error = self.multiple(known)
+        less, more = self.group_means(known[ESTIMATE_STAGE], [_LESS_AVERSE, _MORE_AVERSE])
+        distance = multiple + error - max(multiple - error, 0)
+        slope = (more - less) / (distance or 1)
+        questions = int(known[_TEST_STAGE]["questions"])
+        return estimate_from_sums(totals, self.level, estimator.bounds, questions, (slope * error) ** 2)
+
+    def _test_results(self, test: PartialResult) -> PartialResult:
         is_tested = np.isfinite(test["held_out"][0])
         errors = np.sqrt(((test["held_out"] - self.known)[:, is_tested] ** 2).mean(axis=1))
         verdicts = np.select([errors > errors[0] + 1e-6, errors < errors[0] - 1e-6], ["worse", "better"], "same")
         verdicts[0] = ""
-        used = self.corrections.index("fitted" if self.fits else "assumed")
+        used = self.corrections.index("fitted" if self.uses_fit else "assumed")
         if verdicts[used] == "worse":
             log.warning(
                 "The %s correction makes things worse: on the known questions the held-out error rises from %.4g to "
                 "%.4g. The naive means are closer to the truth there.",
-                *(self.corrections[used], errors[0], errors[used]),
+                self.corrections[used],
+                errors[0],
+                errors[used],
             )
-        if self.fits and test["is_at_top"]:
+        if self.uses_fit and test["is_at_limit"]:
             log.warning("No risk aversion explains the known questions. Check that reports are of the same event.")
         multiples = {"none": 0, "assumed": 1, "fitted": float(test["multiple"])}
         mean = self.estimators[0].model.aversion.moment(1)
@@ -127,33 +165,35 @@ class Debiasing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Count(Tally):
+class _CountAndCheck(CountReports):
+    """Counts the reports and refuses a survey that cannot be used. `sizes` is the size of each stratum's group."""
+
     job: Debiasing
 
     def conclude(self, merged: PartialResult, known: StageResults) -> PartialResult:
-        tallied = super().conclude(merged, known)
-        if not tallied["count"].any():
+        counts = super().conclude(merged, known)
+        if not counts["count"].any():
             raise InputError("Every report is blank. Check --report.")
-        if lacking := tallied["count"][self.job.conditions < 0].sum():
+        lacking = counts["count"][self.job.conditions < 0].sum()
+        if lacking:
             raise InputError(f"{lacking:,.0f} reports lack a stake or a wealth. Fill those in, or leave them out.")
-        if self.job.is_percent and tallied["largest"] <= 0.01:
+        if self.job.is_percent and counts["largest"] <= 0.01:
             log.warning("The reports are read as percentages, but none is above 1. If they are not, drop --percent.")
-        if omitted := tallied["omitted"].sum():
+        omitted = counts["omitted"].sum()
+        if omitted:
             log.info("Left out %s blank reports.", f"{omitted:,.0f}")
-        return {**tallied, "sizes": self.job.groups.totals(tallied["count"])[self.job.groups.of_strata]}
+        return {**counts, "sizes": self.job.groups.totals(counts["count"])[self.job.groups.of_strata]}
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Estimate(Estimating):
+class _EstimateGroups(SumForEstimators):
+    """Sums for the estimates, for their sensitivity to the risk aversion, and for the mean reports."""
+
     job: Debiasing
 
     @property
-    def name(self) -> str:
-        return _ESTIMATE
-
-    @property
     def needs(self) -> tuple[str, ...]:
-        return (_COUNT, _TEST) if self.job.fits else (_COUNT,)
+        return (COUNT_STAGE, _TEST_STAGE) if self.job.uses_fit else (COUNT_STAGE,)
 
     @property
     def seconds(self) -> float:
@@ -161,49 +201,61 @@ class _Estimate(Estimating):
 
     def estimators(self, known: StageResults) -> list[list[Estimator]]:
         multiple, error = self.job.multiple(known)
-        nearby = [max(multiple - error, 0), multiple + error] * self.job.fits
-        sensitivity = [self.job.scaled(multiple * factor) for factor in MULTIPLES]
-        return [*sensitivity, self.job.scaled(1, method="naive"), *map(self.job.scaled, nearby)]
+        estimators = [self.job.scaled_estimators(multiple * factor) for factor in MULTIPLES]
+        estimators.append(self.job.scaled_estimators(1, method="naive"))
+        if self.job.uses_fit:
+            estimators.append(self.job.scaled_estimators(max(multiple - error, 0)))
+            estimators.append(self.job.scaled_estimators(multiple + error))
+        return estimators
 
-    def situations(self, strata: Array, known: StageResults) -> tuple[Array, Array]:
-        return self.job.conditions[strata], known[_COUNT]["sizes"][strata]
+    def conditions_and_sizes(self, strata: Array, known: StageResults) -> tuple[Array, Array]:
+        return self.job.conditions[strata], known[COUNT_STAGE]["sizes"][strata]
 
 
-class _Test(_Estimate):
+class _TestOnKnown(_EstimateGroups):
+    """Fits the multiple of the risk aversion, and estimates each known question under each correction."""
+
     @property
     def name(self) -> str:
-        return _TEST
+        return _TEST_STAGE
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return (_COUNT,)
+        return (COUNT_STAGE,)
 
     def estimators(self, known: StageResults) -> list[list[Estimator]]:
-        rungs = Ladder.of(self.job.estimators[0].model).multiples if "fitted" in self.job.corrections else np.empty(0)
-        return [self.job.scaled(1, method="naive", moment=1), *(self.job.scaled(at, moment=1) for at in [1, *rungs])]
+        """The naive estimator, the assumed one, and then one for each multiple that the fit tries."""
+        job = self.job
+        estimators = [job.scaled_estimators(1, method="naive", moment=1), job.scaled_estimators(1, moment=1)]
+        if "fitted" in job.corrections:
+            for multiple in MultipleGrid.of(job.estimators[0].model).multiples:
+                estimators.append(job.scaled_estimators(multiple, moment=1))
+        return estimators
 
-    def chosen(self, batch: Batch) -> Batch:
-        return super().chosen(batch.where(np.isfinite(self.job.known[self.job.groups.of_strata[batch.strata]])))
+    def select_reports(self, batch: ReportBatch) -> ReportBatch:
+        groups = self.job.groups.of_strata[batch.strata]
+        return super().select_reports(batch.where(np.isfinite(self.job.known[groups])))
 
     def conclude(self, merged: PartialResult, known: StageResults) -> PartialResult:
         job = self.job
-        means = job.means(super().conclude(merged, known), len(self.estimators(known)))
-        if not (is_tested := np.isfinite(means[0])).any():
+        means = job.group_means(super().conclude(merged, known), range(len(self.estimators(known))))
+        is_tested = np.isfinite(means[0])
+        if not is_tested.any():
             raise InputError("No question with a known probability has a report.")
-        job.require_enough(job.known[is_tested])
+        job.require_enough_to_fit(job.known[is_tested])
         held_out = {"none": means[0], "assumed": means[1].clip(0, 1), "fitted": np.full_like(means[0], np.nan)}
-        test = {"multiple": np.nan, "error": np.nan, "is_at_top": False, "questions": is_tested.sum()}
-        if "fitted" in job.corrections and tells_aversion(job.known[is_tested]).sum() > 1:
-            fit = Ladder.of(job.estimators[0].model).fit(means[2:, is_tested], job.known[is_tested])
+        test = {"multiple": np.nan, "error": np.nan, "is_at_limit": False, "questions": is_tested.sum()}
+        if "fitted" in job.corrections and reveals_aversion(job.known[is_tested]).sum() > 1:
+            fit = MultipleGrid.of(job.estimators[0].model).fit(means[2:, is_tested], job.known[is_tested])
             held_out["fitted"][is_tested] = fit.held_out
-            test |= {"multiple": fit.multiple, "error": fit.standard_error, "is_at_top": fit.is_at_top}
-        return {name: np.asarray(value) for name, value in test.items()} | {
-            "held_out": np.stack([held_out[name] for name in job.corrections])
-        }
+            test |= {"multiple": fit.multiple, "error": fit.standard_error, "is_at_limit": fit.is_at_limit}
+        test["held_out"] = np.stack([held_out[name] for name in job.corrections])
+        return {name: np.asarray(value) for name, value in test.items()}
 
 
 def result_fields(dims: tuple[str, ...], method: str, level: float, is_tested: bool) -> dict[str, Field]:
-    weighted, unpooled = {"weight": "n_reports"}, {"pooling": "none"}
+    weighted = {"weight": "n_reports"}
+    unpooled = {"pooling": "none"}
     fields = estimate_fields(dims, method, level) | {
         "naive": Field(dims, {"long_name": "mean report", **weighted}),
         "if_half_as_averse": Field(dims, weighted),

@@ -16,7 +16,7 @@ from distscore.io.formats import open_store
 from distscore.io.labelled import chosen
 from distscore.io.tables.sql import Database, database
 from distscore.io.tables.table import Table, is_table
-from distscore.risk.estimators.tally import BATCH, ArrayReports, Batch, Reports, positions_along
+from distscore.risk.estimators.sources import BATCH, ArrayReports, ReportBatch, Reports, positions_along
 from distscore.spec import TableSpec
 
 Units: TypeAlias = Literal["proportion", "percent"]
@@ -110,13 +110,13 @@ class _InTable(Reports):
     def size(self) -> int:
         return self._size
 
-    def batches(self, unit: int, inputs: Inputs) -> Iterator[Batch]:
+    def batches(self, unit: int, inputs: Inputs) -> Iterator[ReportBatch]:
         with database() as db:
             counted = db.sql(f"SELECT *, count(*) AS repeats FROM {self._rows(db)} GROUP BY ALL ORDER BY ALL")
             for batch in counted.to_arrow_reader(BATCH):
                 rows = batch.to_pandas()
                 reports = _proportions(rows["report"].to_numpy(float), self._units)
-                yield Batch(reports, _numbers_of(rows, self.strata), rows["repeats"].to_numpy(float))
+                yield ReportBatch(reports, _numbers_of(rows, self.strata), rows["repeats"].to_numpy(float))
 
     def _rows(self, db: Database) -> str:
         keys = ", ".join(f'{cell} AS "{key}"' for key, cell in self._keys.items())
@@ -144,7 +144,7 @@ class _InStore(ArrayReports):
             yield "reports", box
             yield from ((key, tuple(box[axis] for axis in axes)) for key, axes in self._axes.items())
 
-    def batches(self, unit: int, inputs: Inputs) -> Iterator[Batch]:
+    def batches(self, unit: int, inputs: Inputs) -> Iterator[ReportBatch]:
         for batch in super().batches(unit, inputs):
             yield batch._replace(reports=_proportions(batch.reports, self._units))
 

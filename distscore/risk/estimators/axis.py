@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from distscore.core.arrays import Array
-from distscore.risk.estimators.cubics import Cubics
-from distscore.risk.estimators.model import Model
+from distscore.risk.estimators.cubics import PiecewiseCubics
+from distscore.risk.estimators.model import ReportModel
 
 PIECES = 512
 CERTAIN = 40.0  # a logit beyond this is taken for certainty
@@ -16,10 +16,11 @@ _AT_THE_LIMIT = 1e-5  # in logits; a report of 0.9 may have passed through float
 
 
 @dataclass(frozen=True)
-class Axis:
-    """Positions are asinh(logit / unit): fine near ½, where the very averse crowd together, and still reaching 0 and 1.
+class ReportAxis:
+    """Maps a report to the position asinh(logit / unit).
 
-    Reports at the ends themselves lie beyond `start` and `stop`, and have values of their own.
+    That is fine near ½, where the very averse crowd together, and still reaches 0 and 1. Reports at the ends themselves
+    lie beyond `start` and `stop`, and have values of their own.
     """
 
     unit: float
@@ -28,7 +29,7 @@ class Axis:
     ends: tuple[float, float]
 
     @classmethod
-    def of(cls, model: Model) -> Self:
+    def of(cls, model: ReportModel) -> Self:
         step = 1e-9
         slopes = np.nan_to_num(model.beliefs(np.array([step]))[0, model.weights > 1e-4] / step)
         unit = 1 / float(np.clip(slopes.max(), 1, 1 / step))
@@ -47,9 +48,9 @@ class Axis:
     @property
     def points(self) -> Array:
         """The logits at which a function is needed: the lower end, those between, and the upper end."""
-        inner = self.logits(Cubics.points(self.start, self.stop, PIECES))
+        inner = self.logits(PiecewiseCubics.points(self.start, self.stop, PIECES))
         return np.concatenate([self.ends[:1], inner, self.ends[1:]])
 
-    def table(self, values: Array) -> Cubics:
-        """From a row for each of the `points`."""
-        return Cubics.through(self.start, self.stop, values[1:-1], values[[0, -1]])
+    def table(self, values: Array) -> PiecewiseCubics:
+        """Tabulate functions from their values, which have a row for each of the `points`."""
+        return PiecewiseCubics.through(self.start, self.stop, values[1:-1], values[[0, -1]])

@@ -11,22 +11,26 @@ _FROM_THIRDS = np.linalg.inv(np.vander(np.linspace(0, 1, 4), increasing=True))
 
 
 @dataclass(frozen=True)
-class Cubics:
+class PiecewiseCubics:
     start: float
     stop: float
     pieces: Array  # (2 + pieces, functions, powers): the first and the last are the constants beyond the ends
 
     @staticmethod
     def points(start: float, stop: float, pieces: int) -> Array:
-        """Where the functions must be known."""
+        """The points at which `through` needs the functions' values."""
         return np.linspace(start, stop, 3 * pieces + 1)
 
     @classmethod
     def through(cls, start: float, stop: float, values: Array, beyond: Array) -> Self:
-        """`values` has a row for each of the `points`, and `beyond` one for each end. Columns are functions."""
+        """Interpolate functions, which are the columns of `values` and `beyond`.
+
+        `values` has a row for each of the `points`, and `beyond` has one for each end.
+        """
         thirds = np.lib.stride_tricks.sliding_window_view(values, 4, axis=0)[::3]
         pieces = np.zeros((len(thirds) + 2, values.shape[1], 4))
-        pieces[1:-1], pieces[[0, -1], :, 0] = thirds @ _FROM_THIRDS.T, beyond
+        pieces[1:-1] = thirds @ _FROM_THIRDS.T
+        pieces[[0, -1], :, 0] = beyond
         return cls(start, stop, pieces)
 
     @property
@@ -34,9 +38,10 @@ class Cubics:
         return int(self.pieces.shape[1])
 
     def __call__(self, points: Array) -> Array:
-        """A row for each function, from a flat array of points."""
-        from distscore.risk.estimators.lookup import evaluate
+        """Evaluate at a flat array of points. The result has a row for each function."""
+        from distscore.risk.estimators.cubics_loop import evaluate
 
-        values, density = np.empty((self.functions, len(points))), (len(self.pieces) - 2) / (self.stop - self.start)
+        values = np.empty((self.functions, len(points)))
+        density = (len(self.pieces) - 2) / (self.stop - self.start)
         evaluate(self.pieces, self.start, density, np.ascontiguousarray(points), values)
         return values

@@ -20,15 +20,16 @@ class Estimates(NamedTuple):
     lower: Array
     upper: Array
 
-    def questioned(self) -> "Estimates":
-        """The same, with a warning if an interval lay wholly outside the possible range before it was clipped."""
-        if count := np.count_nonzero((self.lower == self.upper) & (self.standard_error > 1e-6)):
+    def warn_if_clipped(self) -> None:
+        """Warn if an interval lay wholly outside the possible range before it was clipped."""
+        count = np.count_nonzero((self.lower == self.upper) & (self.standard_error > 1e-6))
+        if count:
             log.warning(
                 "%s of %s estimates lie beyond 0 or 1 by more than their interval, and were clipped. The reports are "
                 "more extreme than this risk aversion and stake allow: check both.",
-                *(count, self.estimate.size),
+                count,
+                self.estimate.size,
             )
-        return self
 
 
 def estimate_fields(dims: tuple[str, ...], method: str, level: float) -> dict[str, Field]:
@@ -46,8 +47,8 @@ def require_level(level: float) -> None:
         raise InputError(f"The level must lie between 0 and 1, such as 0.95, not {level!r}.")
 
 
-def estimates(
-    sums: Array, level: float, bounds: tuple[float, float], measured: int, further: Array | None = None
+def estimate_from_sums(
+    sums: Array, level: float, bounds: tuple[float, float], measured: int, aversion_variance: Array | None = None
 ) -> Estimates:
     """Student's interval, with Welch's degrees of freedom where risk aversion is itself uncertain.
 
@@ -58,22 +59,27 @@ def estimates(
         level: The interval's confidence.
         bounds: The range of what is estimated. Clipping h itself would bias it.
         measured: How many people's risk aversion was measured, or in how many questions it was fitted.
-        further: Replaces the variance from the contrasts.
+        aversion_variance: What the uncertain risk aversion adds to the variance; by default, from the contrasts.
     """
     with np.errstate(divide="ignore", invalid="ignore"):
-        count, means = sums[0], sums[1:] / sums[0]
+        count = sums[0]
+        means = sums[1:] / count
+        mean_square, mean = means[:2]
+        allowance = means[2] if len(means) > 2 else 0.0
         freedom = np.where(count > 1, count - 1, np.nan)
-        variance = np.maximum(means[0] - means[1] ** 2, 0) / freedom
+        variance = np.maximum(mean_square - mean**2, 0) / freedom
         if measured:
-            further = (means[3:] ** 2).sum(axis=0) / (measured - 1) if further is None else further
-            share = np.where(further > 0, further / (variance + further), 0)
-            freedom, variance = 1 / ((1 - share) ** 2 / freedom + share**2 / (measured - 1)), variance + further
-        reach = _student(freedom, level) * np.sqrt(variance) + means[2:3].sum(axis=0)
-    estimate, lower, upper = (np.clip(means[1] + side * reach if side else means[1], *bounds) for side in (0, -1, 1))
-    return Estimates(estimate, np.sqrt(variance), lower, upper)
+            if aversion_variance is None:
+                aversion_variance = (means[3:] ** 2).sum(axis=0) / (measured - 1)
+            variance = variance + aversion_variance
+            share = np.where(aversion_variance > 0, aversion_variance / variance, 0)
+            freedom = 1 / ((1 - share) ** 2 / freedom + share**2 / (measured - 1))
+        error = np.sqrt(variance)
+        reach = _student_quantile(freedom, level) * error + allowance
+    return Estimates(np.clip(mean, *bounds), error, np.clip(mean - reach, *bounds), np.clip(mean + reach, *bounds))
 
 
-def _student(freedom: Array, level: float) -> Array:
-    """The quantile is slow, and a simulation asks for the same one many times."""
-    is_one = freedom.size and (freedom == freedom.flat[0]).all()
-    return np.asarray(stdtrit(freedom.flat[0] if is_one else freedom, (1 + level) / 2))
+def _student_quantile(freedom: Array, level: float) -> Array:
+    if freedom.size and (freedom == freedom.flat[0]).all():  # it is slow, and a simulation asks for one many times
+        freedom = freedom.flat[0]
+    return np.asarray(stdtrit(freedom, (1 + level) / 2))

@@ -11,23 +11,23 @@ from scipy.special import ndtr
 from distscore.core.arrays import Array
 from distscore.core.checks import number
 from distscore.core.errors import InputError
-from distscore.risk.estimators.laws import Law
-from distscore.risk.forecaster.binary import belief_logits, expit, logit, paired, report_logits
+from distscore.risk.estimators.distributions import PopulationDistribution
+from distscore.risk.forecaster.binary import belief_logits, expit, logit, report_logits, resolve_incentives
 from distscore.risk.forecaster.reports import require_scheme
-from distscore.risk.forecaster.rules import Rule, Scheme
-from distscore.risk.forecaster.utilities import CARA, Family, Utility
+from distscore.risk.forecaster.rules import PaymentScheme, ScoringRule
+from distscore.risk.forecaster.utilities import CARA, Utility, UtilityFamily
 
 FINEST_ROUNDING = 0.001
 CURVE_BELIEFS = np.linspace(0, 1, 51).round(2)
 
 
 @dataclass(frozen=True)
-class Model:
+class ReportModel:
     """Each forecaster finds the optimal report, or is honest; noise is added to its logit; and it is rounded."""
 
-    scheme: Scheme
-    family: Family
-    aversion: Law
+    scheme: PaymentScheme
+    family: UtilityFamily
+    aversion: PopulationDistribution
     honest: float = 0.0
     noise: float = 0.0
     rounding: float = 0.0
@@ -48,16 +48,17 @@ class Model:
                     f"The rounding must be a step of at least 0.001 that divides 1, not {self.rounding:g}."
                 )
 
-    def checked(self, outcomes: int | None = None) -> Self:
-        """Raises unless the rule suits every utility in the population."""
-        if not isinstance(utility := self.family(self.coefficients), Utility):
+    def validate(self, outcomes: int | None = None) -> Self:
+        """Return the model, after checking that the rule suits every utility in the population."""
+        utility = self.family(self.coefficients)
+        if not isinstance(utility, Utility):
             raise InputError(
                 f"utility must turn a coefficient into a utility, as ds.risk.CARA does, not {utility!r:.80}."
             )
-        paired(self.scheme, utility, outcomes)
+        resolve_incentives(self.scheme, utility, outcomes)
         return self
 
-    def times(self, multiple: float) -> Self:
+    def scale_aversion(self, multiple: float) -> Self:
         return replace(self, multiple=self.multiple * multiple)
 
     @property
@@ -65,11 +66,12 @@ class Model:
         return self.multiple * self.aversion.nodes[0]
 
     @cached_property
-    def rule(self) -> Rule:
-        return self.scheme.faced_by(CARA(0.0))[0]
+    def rule(self) -> ScoringRule:
+        return self.scheme.effective_incentives(CARA(0.0))[0]
 
     @cached_property
     def ends(self) -> Array:
+        """The logits of the least and the greatest report that is allowed."""
         return logit(np.array(self.rule.bounds))
 
     @property
@@ -85,7 +87,7 @@ class Model:
 
     @property
     def weights(self) -> Array:
-        """The shares of each coefficient, and last of the honest."""
+        """The share of people with each coefficient, followed by the share who are honest."""
         return np.append((1 - self.honest) * self.aversion.nodes[1], self.honest)
 
     def expected_reports(self, beliefs: Array) -> Array:
@@ -93,22 +95,23 @@ class Model:
         return np.asarray((expit(self.reports(logit(beliefs))) * self.weights).sum(axis=1))
 
     def reports(self, beliefs: Array) -> Array:
-        """Logits before noise and rounding, with a column for each of the `weights`."""
-        return np.column_stack([self.optimal(beliefs[:, None], self.coefficients), beliefs.clip(*self.ends)])
+        """The reports' logits before noise and rounding, with a column for each of the `weights`."""
+        return np.column_stack([self.optimal_reports(beliefs[:, None], self.coefficients), beliefs.clip(*self.ends)])
 
     def beliefs(self, reports: Array) -> Array:
         """The inverse of `reports`."""
-        implied = belief_logits(reports[:, None], *self.felt(self.coefficients))
+        implied = belief_logits(reports[:, None], *self.incentives(self.coefficients))
         return np.column_stack([np.broadcast_to(implied, (len(reports), len(self.coefficients))), reports])
 
-    def felt(self, coefficients: Array) -> tuple[Rule, Utility]:
-        return self.scheme.faced_by(self.family(coefficients))
+    def incentives(self, coefficients: Array) -> tuple[ScoringRule, Utility]:
+        """The rule and utility that decide the reports of people with these coefficients."""
+        return self.scheme.effective_incentives(self.family(coefficients))
 
-    def optimal(self, beliefs: Array, coefficients: Array) -> Array:
-        reports = report_logits(beliefs, *self.felt(coefficients))
+    def optimal_reports(self, beliefs: Array, coefficients: Array) -> Array:
+        reports = report_logits(beliefs, *self.incentives(coefficients))
         return np.broadcast_to(reports, np.broadcast_shapes(beliefs.shape, coefficients.shape))
 
-    def rounded(self, reports: Array) -> Array:
+    def round_reports(self, reports: Array) -> Array:
         if self.rounding:
             steps = round(1 / self.rounding)
             reports = logit(np.rint(expit(reports) * steps) / steps)
@@ -121,17 +124,19 @@ class Model:
         """
         if self.rounding:
             steps = round(1 / self.rounding)
-            seen, edges = logit(np.arange(steps + 1) / steps).clip(*self.ends), logit((np.arange(steps) + 0.5) / steps)
+            seen = logit(np.arange(steps + 1) / steps).clip(*self.ends)
+            edges = logit((np.arange(steps) + 0.5) / steps)
         else:
-            seen, edges = np.concatenate([self.ends[:1], (grid[1:] + grid[:-1]) / 2, self.ends[1:]]), grid
+            seen = np.concatenate([self.ends[:1], (grid[1:] + grid[:-1]) / 2, self.ends[1:]])
+            edges = grid
         gaps = edges - reports[:, None]
-        below = ndtr(gaps / self.noise) if self.noise else 1.0 * (gaps > 0)
+        below = ndtr(gaps / self.noise) if self.noise else (gaps > 0).astype(float)
         return seen, np.diff(below, prepend=0, append=1)
 
 
 Moment = int | Callable[[Array], Any]
 
 
-def of_moment(moment: Moment, beliefs: Array) -> Array:
+def apply_moment(moment: Moment, beliefs: Array) -> Array:
     """The quantity whose mean is wanted, from the beliefs' logits."""
     return np.asarray(moment(expit(beliefs)), float) if callable(moment) else expit(beliefs) ** moment

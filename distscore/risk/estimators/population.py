@@ -1,6 +1,8 @@
 """The mean belief of a population, from its members' reports."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -8,32 +10,43 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from distscore.core.arrays import Array, Data, as_list, is_labelled, is_lazy
+from distscore.core.arrays import Array, as_list, is_labelled, is_lazy, unnamed_dims
 from distscore.core.checks import reals
 from distscore.core.errors import InputError, require_choice
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, Stage, StageResults
+from distscore.risk.estimators.distributions import as_aversion_distribution
 from distscore.risk.estimators.intervals import estimate_fields, require_level
-from distscore.risk.estimators.laws import aversion_law
-from distscore.risk.estimators.model import Model, Moment
-from distscore.risk.estimators.tally import ArrayReports, Batch, Estimating, Tally
+from distscore.risk.estimators.model import Moment, ReportModel
+from distscore.risk.estimators.sources import ArrayReports, ReportBatch
+from distscore.risk.estimators.stages import (
+    COUNT_STAGE,
+    ESTIMATE_STAGE,
+    BatchReducer,
+    CountReports,
+    StratumSummer,
+    SumForEstimators,
+)
 from distscore.risk.estimators.transforms import Estimator, Method, plug_in_weights
 from distscore.risk.forecaster import simplex
 from distscore.risk.forecaster.binary import logit
-from distscore.risk.forecaster.reports import OutcomeDim, axis_of, dim_of
-from distscore.risk.forecaster.rules import Scheme
-from distscore.risk.forecaster.utilities import CARA, Family
+from distscore.risk.forecaster.reports import OutcomeDim, resolve_axis, resolve_dim
+from distscore.risk.forecaster.rules import PaymentScheme
+from distscore.risk.forecaster.utilities import CARA, UtilityFamily
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from distscore.core.types import InMemory, Lazy
+    from distscore.risk.types import DistributionLike
+
 
 def mean_belief(
-    reports: Data,
+    reports: InMemory | Lazy | xr.DataArray,
     *,
-    rule: Scheme,
-    utility: Family = CARA,
-    risk_aversion: Any,
+    rule: PaymentScheme,
+    utility: UtilityFamily = CARA,
+    risk_aversion: DistributionLike,
     method: Method = "calibrated",
     moment: Moment = 1,
     honest: float = 0.0,
@@ -43,7 +56,7 @@ def mean_belief(
     forecaster_dim: str | int | Sequence[str | int] | None = None,
     outcome_dim: OutcomeDim = None,
     nan_policy: Literal["raise", "omit"] = "raise",
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """Estimate what a population believes on average, given how risk aversion is spread in it, independently of belief.
 
     Args:
@@ -68,27 +81,36 @@ def mean_belief(
     """
     require_level(level)
     require_choice("nan_policy", nan_policy, ("raise", "omit"))
-    axes = _Axes.of(reports, forecaster_dim, outcome_dim)
-    model = Model(rule, utility, aversion_law(risk_aversion), honest, noise, rounding).checked(axes.outcomes)
-    estimator, omits = Estimator(model, method, moment), nan_policy == "omit"
-    common = (ArrayReports(axes.array, axes.kept, axes.outcome), model.rule, axes.size(axes.kept), omits)
-    stages: Sequence[Stage]
+    axes = _ReportDims.of(reports, forecaster_dim, outcome_dim)
+    model = ReportModel(rule, utility, as_aversion_distribution(risk_aversion), honest, noise, rounding).validate(
+        axes.outcomes
+    )
+    estimator = Estimator(model, method, moment)
+    omit_nan = nan_policy == "omit"
+    forecasters = axes.size(axes.pooled)
+    common = (ArrayReports(axes.array, axes.kept, axes.outcome), model.rule, axes.size(axes.kept), omit_nan)
+    stages: list[Stage] = []
     if axes.outcomes is None:
-        stages = [Tally(*common)] * omits + [_Binary(*common, estimator=estimator, forecasters=axes.size(axes.pooled))]
+        if omit_nan:  # the calibration depends on how many reports each group has left
+            stages.append(CountReports(*common))
+        stages.append(_EstimateEvent(*common, estimator=estimator, forecasters=forecasters))
     else:
-        stages = [_Vectors(*common, estimator=estimator, forecasters=axes.size(axes.pooled), outcomes=axes.outcomes)]
+        stages.append(_EstimateOutcomes(*common, estimator=estimator, forecasters=forecasters, outcomes=axes.outcomes))
     plan = Plan({"reports": axes.array}, stages, partial(_finish, estimator, level))
     return Computation(plan, axes.layout(estimator, level)).dataset()
 
 
 def _finish(estimator: Estimator, level: float, known: StageResults) -> PartialResult:
-    tallied = known["estimate"]
-    found = estimator.estimates(tallied["0"], level).questioned()
-    return {name: values.T for name, values in found._asdict().items()} | {"n_reports": tallied["count"]}
+    sums = known[ESTIMATE_STAGE]
+    estimates = estimator.estimate(sums["0"], level)
+    estimates.warn_if_clipped()
+    return {name: values.T for name, values in estimates._asdict().items()} | {"n_reports": sums["count"]}
 
 
 @dataclass(frozen=True)
-class _Axes:
+class _ReportDims:
+    """The reports' axes by role: `pooled` over, `kept` in the result, or holding the `outcome`."""
+
     array: Any
     dims: tuple[str, ...]
     coords: dict[str, Any]
@@ -97,7 +119,7 @@ class _Axes:
     outcome: int | None
 
     @classmethod
-    def of(cls, reports: Data, forecaster_dim: Any, outcome_dim: OutcomeDim) -> "_Axes":
+    def of(cls, reports: Any, forecaster_dim: Any, outcome_dim: OutcomeDim) -> _ReportDims:
         if hasattr(reports, "data_vars"):
             raise InputError("The reports must be one array. Pick a variable of this Dataset.")
         array = reports.data if is_labelled(reports) else reports
@@ -105,15 +127,16 @@ class _Axes:
         if not prod(array.shape) > 0:
             raise InputError(f"There are no reports, or Dask does not know how many: the shape is {array.shape}.")
         has_names = is_labelled(reports) and reports.ndim > 0
-        dims = tuple(reports.dims) if has_names else tuple(f"dim_{axis}" for axis in range(array.ndim))
+        dims = tuple(reports.dims) if has_names else unnamed_dims(array.ndim)
 
         def axis(dim: Any) -> int:
-            return dims.index(dim_of(dim, reports)) if has_names else axis_of(dim, array.ndim)
+            return dims.index(resolve_dim(dim, reports)) if has_names else resolve_axis(dim, array.ndim)
 
         outcome = None if outcome_dim is None else axis(outcome_dim)
         others = [number for number in range(array.ndim) if number != outcome]
-        named = "forecaster" if forecaster_dim is None and "forecaster" in dims else forecaster_dim
-        pooled = others if named is None else list(map(axis, as_list(named)))
+        if forecaster_dim is None and "forecaster" in dims:
+            forecaster_dim = "forecaster"
+        pooled = others if forecaster_dim is None else [axis(dim) for dim in as_list(forecaster_dim)]
         if outcome in pooled:
             raise InputError("forecaster_dim and outcome_dim must differ.")
         left = {dim for number, dim in enumerate(dims) if number not in pooled}
@@ -135,28 +158,27 @@ class _Axes:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Binary(Estimating):
-    estimator: Estimator
-    forecasters: int
+class _EstimateEvent(SumForEstimators):
+    """Sums for one estimator, over reports that are each the probability of an event."""
 
-    @property
-    def name(self) -> str:
-        return "estimate"
+    estimator: Estimator
+    forecasters: int  # in each group, before any are omitted
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return ("count reports",) * self.omits
+        return (COUNT_STAGE,) if self.omit_nan else ()
 
     def estimators(self, known: StageResults) -> list[list[Estimator]]:
         return [[self.estimator]]
 
-    def situations(self, strata: Array, known: StageResults) -> tuple[Array, Array]:
-        return np.array(0), known["count reports"]["count"][strata] if self.omits else np.array(self.forecasters)
+    def conditions_and_sizes(self, strata: Array, known: StageResults) -> tuple[Array, Array]:
+        sizes = known[COUNT_STAGE]["count"][strata] if self.omit_nan else np.array(self.forecasters)
+        return np.array(0), sizes
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Vectors(_Binary):
-    """Its sums have an axis for the outcomes. Two outcomes are an event and its opposite, unless limits differ."""
+class _EstimateOutcomes(_EstimateEvent):
+    """Sums over reports that are probability vectors. The sums have an axis for the outcomes."""
 
     outcomes: int
 
@@ -178,26 +200,34 @@ class _Vectors(_Binary):
 
     @property
     def _is_binary(self) -> bool:
+        """Whether the outcomes are an event and its opposite, under the same limits."""
         return self.outcomes == 2 and abs(sum(self.rule.bounds) - 1) < 1e-12
 
-    def summer(self, known: StageResults) -> Callable[[Batch, Callable[[Array], Array]], PartialResult]:
-        def sums(batch: Batch, total: Callable[[Array], Array]) -> PartialResult:
+    def batch_reducer(self, known: StageResults) -> BatchReducer:
+        def reduce_batch(batch: ReportBatch, by_stratum: StratumSummer) -> PartialResult:
             terms = self._terms(batch.reports)
             columns = [np.ones_like(terms[0]), terms[0] ** 2, *terms]
-            return {"0": np.array([[total(outcome) for outcome in column] for column in columns])}
+            return {"0": np.array([[by_stratum(outcome) for outcome in column] for column in columns])}
 
-        return sums
+        return reduce_batch
 
     def _terms(self, reports: Array) -> Array:
-        """The functions of a `Transform`, for each outcome and report."""
-        estimator, model = self.estimator, self.estimator.model
+        """The functions of a `Transform`, as (function, outcome, report)."""
         if self._is_binary:
-            return np.stack([estimator.transform(self.forecasters)(logit(column)) for column in reports.T], axis=1)
-        moment = estimator.moment if callable(estimator.moment) else lambda beliefs: beliefs**estimator.moment
-        if estimator.method == "naive":
-            return np.asarray(moment(reports.T))[None]
-        weights = plug_in_weights(model)[:, : None if estimator.measured else 1, None, None]
-        terms = weights[-1] * moment(reports.T)
-        for coefficient, weight in zip(model.coefficients, weights, strict=False):
-            terms += weight * moment(simplex.beliefs_behind(reports, *model.felt(np.asarray(coefficient))).T)
+            transform = self.tables.transform(self.estimator, self.forecasters)
+            return np.stack([transform(logit(column)) for column in reports.T], axis=1)
+        if self.estimator.method == "naive":
+            return self._moment(reports.T)[None]
+        model = self.estimator.model
+        weights = plug_in_weights(model)[:, :, None, None]
+        if not self.estimator.measured:
+            weights = weights[:, :1]
+        terms = weights[-1] * self._moment(reports.T)  # of the honest
+        for coefficient, weight in zip(model.coefficients, weights[:-1], strict=True):
+            beliefs = simplex.implied_beliefs(reports, *model.incentives(np.asarray(coefficient)))
+            terms += weight * self._moment(beliefs.T)
         return np.asarray(terms)
+
+    def _moment(self, beliefs: Array) -> Array:
+        moment = self.estimator.moment
+        return np.asarray(moment(beliefs) if callable(moment) else beliefs**moment)

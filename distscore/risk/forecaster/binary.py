@@ -8,8 +8,8 @@ import numpy as np
 
 from distscore.core.arrays import Array, rounded_up
 from distscore.core.errors import InputError
-from distscore.risk.forecaster.rules import FORMULAS, Rule, Scheme
-from distscore.risk.forecaster.utilities import CARA, CRRA, Utility
+from distscore.risk.forecaster.rules import FORMULAS, PaymentScheme, ScoringRule
+from distscore.risk.forecaster.utilities import CARA, CRRA, Utility, before_parameter_axes
 
 _LARGEST_LOGIT = 745.2  # of the smallest positive float
 
@@ -24,22 +24,26 @@ def expit(logits: Array) -> Array:
     return np.asarray(np.where(logits < 0, odds, 1) / (1 + odds))
 
 
-def paired(scheme: Scheme, utility: Utility, outcomes: int | None = None) -> tuple[Rule, Utility]:
-    """The rule and utility that decide the reports, once they are seen to suit each other."""
-    rule, felt = scheme.faced_by(utility)
+def resolve_incentives(
+    scheme: PaymentScheme, utility: Utility, outcomes: int | None = None
+) -> tuple[ScoringRule, Utility]:
+    """Return the rule and utility that decide the reports. Raise unless they suit each other."""
+    rule, effective_utility = scheme.effective_incentives(utility)
     payoffs = rule.payoff_range(outcomes)
     with np.errstate(all="ignore"):
-        felt.require_defined(*payoffs)
-        if not felt.is_concave(*payoffs) and (outcomes is not None or not _has_one_optimum(rule, felt)):
+        effective_utility.require_defined(*payoffs)
+        if not effective_utility.is_concave(*payoffs) and (
+            outcomes is not None or not _has_one_optimum(rule, effective_utility)
+        ):
             raise InputError(
                 "Paid in these utiles, this forecaster seeks risk, and may have several locally best reports. That is "
                 "solved only for one event and a mild mismatch. Assume less risk aversion."
             )
-    return rule, felt
+    return rule, effective_utility
 
 
-def belief_logits(reports: Array, rule: Rule, utility: Utility) -> Array:
-    """Where several beliefs give the same report, this is the one nearest to an even chance."""
+def belief_logits(reports: Array, rule: ScoringRule, utility: Utility) -> Array:
+    """Find the belief behind each report. Where several give that report, take the one nearest to ½."""
     odds = np.exp(-abs(reports))
     with np.errstate(all="ignore"):
         # With each outcome contiguous in memory, NumPy's loops run along the reports.
@@ -50,21 +54,21 @@ def belief_logits(reports: Array, rule: Rule, utility: Utility) -> Array:
         return np.where(odds == 0, reports, reports + np.sign(reports) * tilt)
 
 
-def report_logits(beliefs: Array, rule: Rule, utility: Utility) -> Array:
-    """Neither the beliefs nor the utility's parameters may hold NaN."""
+def report_logits(beliefs: Array, rule: ScoringRule, utility: Utility) -> Array:
+    """Find the optimal report for each belief. Neither those nor the utility's parameters may hold NaN."""
     low, high = logit(np.array(rule.bounds))
     cap = min(max(-low, high), _LARGEST_LOGIT)
     with np.errstate(all="ignore"):
         if not rule.is_proper:
-            reports = _under_linear_rule(beliefs, rule, utility)
+            reports = _solve_linear_rule(beliefs, rule, utility)
         elif type(rule) in FORMULAS and isinstance(utility, CARA | CRRA):
-            reports = _by_newton(beliefs, rule, utility, cap)
+            reports = _solve_by_newton(beliefs, rule, utility, cap)
         else:
-            reports = _by_bracketing(beliefs, rule, utility, cap)
+            reports = _solve_by_bracketing(beliefs, rule, utility, cap)
     return reports if rule.limits is None else np.asarray(np.clip(reports, low, high))
 
 
-def _by_newton(beliefs: Array, rule: Rule, utility: CARA | CRRA, cap: float) -> Array:
+def _solve_by_newton(beliefs: Array, rule: ScoringRule, utility: CARA | CRRA, cap: float) -> Array:
     from distscore.risk.forecaster import newton
 
     shape = np.broadcast_shapes(beliefs.shape, *map(np.shape, utility.parameters))
@@ -74,20 +78,21 @@ def _by_newton(beliefs: Array, rule: Rule, utility: CARA | CRRA, cap: float) -> 
     logits, coefficients, poorest = (row[:size].reshape(shape) for row in work)
     logits[...] = beliefs
     if isinstance(utility, CRRA):
-        coefficients[...], poorest[...] = utility.coefficient, (utility.wealth + rule.base) / rule.scale
+        coefficients[...] = utility.coefficient
+        poorest[...] = (utility.wealth + rule.base) / rule.scale
     else:
         np.multiply(utility.coefficient, rule.scale, out=coefficients)
     newton.solve(FORMULAS[type(rule)], isinstance(utility, CRRA), float(cap), work)
     return np.asarray(logits)
 
 
-def _by_bracketing(beliefs: Array, rule: Rule, utility: Utility, cap: float) -> Array:
+def _solve_by_bracketing(beliefs: Array, rule: ScoringRule, utility: Utility, cap: float) -> Array:
     size = abs(beliefs)
-    reports = _increasing_root(rule, utility, np.minimum(size, _LARGEST_LOGIT), min(cap, 700))
+    reports = _find_report_root(rule, utility, np.minimum(size, _LARGEST_LOGIT), min(cap, 700))
     return np.asarray(np.copysign(np.where(np.isinf(size), size, reports), beliefs))
 
 
-def _increasing_root(rule: Rule, utility: Utility, beliefs: Array, cap: float) -> Array:
+def _find_report_root(rule: ScoringRule, utility: Utility, beliefs: Array, cap: float) -> Array:
     """The report from 0 to `cap` that comes nearest to implying each belief."""
     from scipy.optimize.elementwise import find_root
 
@@ -99,23 +104,26 @@ def _increasing_root(rule: Rule, utility: Utility, beliefs: Array, cap: float) -
     return np.where(found.status == -1, np.where(beliefs > 0, cap, 0), found.x)
 
 
-def _under_linear_rule(beliefs: Array, rule: Rule, utility: Utility) -> Array:
-    """The payoffs share a fixed sum, and their tilt is the belief's logit unless one of them has it all."""
+def _solve_linear_rule(beliefs: Array, rule: ScoringRule, utility: Utility) -> Array:
+    """Solve the linear rule, which is improper.
+
+    The two payoffs share a fixed sum, and their tilt is the belief's logit unless one of them has it all.
+    """
     size = abs(beliefs)
     if isinstance(utility, CARA):
         rest = 0.5 - size / (2 * rule.scale * np.asarray(utility.coefficient))
     elif isinstance(utility, CRRA):
-        ratio, poorest = np.exp(-size / utility.coefficient), (utility.wealth + rule.base) / rule.scale
+        ratio = np.exp(-size / utility.coefficient)
+        poorest = (utility.wealth + rule.base) / rule.scale
         rest = np.where(ratio > 0, (ratio + poorest * np.expm1(-size / utility.coefficient)) / (1 + ratio), 0)
     else:
-        reports = _by_bracketing(beliefs, rule, utility, 700)
+        reports = _solve_by_bracketing(beliefs, rule, utility, 700)
         return np.where(abs(reports) < 700, reports, reports * np.inf)
     return np.asarray(np.copysign(logit(np.where(size == 0, 0.5, np.maximum(rest, 0))), beliefs))
 
 
-def _has_one_optimum(rule: Rule, utility: Utility) -> bool:
+def _has_one_optimum(rule: ScoringRule, utility: Utility) -> bool:
+    """Whether the implied belief rises with the report, so that no belief has two locally best reports."""
     cap = min(abs(logit(np.array(rule.bounds))).max(), 36)
-    reports = np.sinh(np.linspace(0, np.arcsinh(cap), 129)).reshape(
-        -1, *[1] * max(map(np.ndim, utility.parameters), default=0)
-    )
+    reports = before_parameter_axes(np.sinh(np.linspace(0, np.arcsinh(cap), 129)), utility)
     return bool((np.diff(belief_logits(reports, rule, utility), axis=0) > 0).all())

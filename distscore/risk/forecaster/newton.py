@@ -31,12 +31,16 @@ _CLOSE = 1e-7  # one more Newton step squares a residual of this size
 
 @operation
 def _if_negative(builder: object, vector: VectorType, test: object, then: object, otherwise: object) -> object:
+    """Choose `then` in each lane where `test` is negative, and `otherwise` in the rest."""
     return builder.select(builder.fcmp_ordered("<", test, vector.reals(None)), then, otherwise)  # type: ignore[attr-defined]
 
 
 @inlined
 def _scores(rule: int, logit: Vector) -> tuple[Vector, Vector, Vector, Vector]:
-    """For a report q ≥ ½: q, the excess score of the less likely outcome, the other's lead, and the lead's slope."""
+    """Score a report q ≥ ½, which is given as a logit.
+
+    Returns q, the excess score of the less likely outcome, the other outcome's lead, and the lead's slope.
+    """
     odds = exp2(minimum(logit, 700.0) * -LOG2_E)
     q = 1 / (1 + odds)
     rest = odds * q
@@ -69,15 +73,21 @@ def solve(rule: int, is_relative: bool, cap: float, work: Array) -> None:
     the rule's base. Money is in units of the rule's scale. The width is a multiple of `LANES`.
     """
     for start in range(0, work.shape[1], LANES):
-        signed, coefficient, poorest = load(work, (0, start)), load(work, (1, start)), load(work, (2, start))
+        signed = load(work, (0, start))
+        coefficient = load(work, (1, start))
+        poorest = load(work, (2, start))
         size = maximum(signed, -signed)
-        target, logit = minimum(size, 746.0), zeros(work)
-        low, high = logit, logit + cap * (1 + 4e-16)
+        target = minimum(size, 746.0)
+        logit = zeros(work)
+        low = logit
+        high = logit + cap * (1 + 4e-16)
         for _ in range(_MOST_STEPS):
             tilt, slope = _tilt(rule, is_relative, logit, poorest)
             residual = logit + coefficient * tilt - target
-            low, high = _if_negative(residual, logit, low), _if_negative(residual, high, logit)
+            low = _if_negative(residual, logit, low)
+            high = _if_negative(residual, high, logit)
             newton = minimum(logit - residual / (1 + coefficient * slope), cap)
+            # These two conditions hold in the lanes where they are negative.
             is_done = minimum(maximum(residual, -residual) - _CLOSE, high - low - 1e-15 * (1 + high))
             is_inside = maximum(low - newton, newton - high)
             logit = _if_negative(minimum(is_done, is_inside), newton, (low + high) * 0.5)

@@ -1,17 +1,17 @@
 """Two ways to pay that make a risk-averse forecaster truthful. Each can stand wherever a rule does."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from distscore.core.arrays import Array, Data
+from distscore.core.arrays import Array
 from distscore.core.errors import InputError
-from distscore.risk.forecaster.rules import Rule, Scheme
-from distscore.risk.forecaster.utilities import CARA, Utility, probes
+from distscore.risk.forecaster.rules import PaymentScheme, ScoringRule
+from distscore.risk.forecaster.utilities import CARA, Utility, probe_payoffs
 
 
-def in_utiles(rule: Rule, utility: Utility) -> Scheme:
+def in_utiles(rule: ScoringRule, utility: Utility) -> PaymentScheme:
     """Pay u⁻¹(score), so that a forecaster with this utility maximises the expected score, and tells the truth.
 
     A forecaster with any other utility does not, and `optimal_report` says what that one reports.
@@ -19,11 +19,11 @@ def in_utiles(rule: Rule, utility: Utility) -> Scheme:
     _require_proper(rule)
     if not isinstance(utility, Utility) or any(map(np.ndim, utility.parameters)):
         raise InputError(f"Paying in utiles needs one utility, such as CARA(2), not {utility!r:.80}.")
-    _require_payable(utility, *rule.payoff_range(None))
-    return _InUtiles(rule, utility)
+    _payment_range(utility, *rule.payoff_range(None))
+    return _PaymentInUtiles(rule, utility)
 
 
-def binary_lottery(rule: Rule) -> Scheme:
+def binary_lottery(rule: ScoringRule) -> PaymentScheme:
     """Pay in chances of a fixed prize, from 0 for the rule's least score to 1 for its most. `payoff` gives the chance.
 
     Expected utility is linear in that chance, so every forecaster who maximises it acts as if risk neutral.
@@ -31,28 +31,28 @@ def binary_lottery(rule: Rule) -> Scheme:
     _require_proper(rule)
     if rule.payoff_range(None)[0] == -np.inf:
         raise InputError(f"{rule} has no least score, so it cannot set a chance. Give it limits, such as (0.1, 0.9).")
-    return _Lottery(rule)
+    return _BinaryLottery(rule)
 
 
 @dataclass(frozen=True)
-class _InUtiles(Scheme):
-    rule: Rule
+class _PaymentInUtiles(PaymentScheme):
+    rule: ScoringRule
     assumed: Utility
 
     def payoffs(self, report: Array, outcomes: int | None) -> Array:
-        _require_payable(self.assumed, *self.rule.payoff_range(outcomes))
+        _payment_range(self.assumed, *self.rule.payoff_range(outcomes))
         return self.assumed.inverse(self.rule.payoffs(report))
 
-    def faced_by(self, utility: Utility) -> tuple[Rule, Utility]:
-        return self.rule, _OfUtiles(utility, self.assumed)
+    def effective_incentives(self, utility: Utility) -> tuple[ScoringRule, Utility]:
+        return self.rule, _UtilityOfScore(utility, self.assumed)
 
     def __str__(self) -> str:
         return f"in_utiles({self.rule}, {self.assumed})"
 
 
 @dataclass(frozen=True)
-class _Lottery(Scheme):
-    rule: Rule
+class _BinaryLottery(PaymentScheme):
+    rule: ScoringRule
 
     def payoffs(self, report: Array, outcomes: int | None) -> Array:
         least, most = self.rule.payoff_range(outcomes)
@@ -60,7 +60,7 @@ class _Lottery(Scheme):
             raise InputError(f"{self.rule} has no least score over {outcomes} outcomes. Raise its lower limit above 0.")
         return np.asarray(np.clip((self.rule.payoffs(report) - least) / (most - least), 0, 1))
 
-    def faced_by(self, utility: Utility) -> tuple[Rule, Utility]:
+    def effective_incentives(self, utility: Utility) -> tuple[ScoringRule, Utility]:
         return self.rule, CARA(np.zeros(np.broadcast_shapes(*map(np.shape, utility.parameters))))
 
     def __str__(self) -> str:
@@ -68,23 +68,23 @@ class _Lottery(Scheme):
 
 
 @dataclass(frozen=True, eq=False)
-class _OfUtiles(Utility):
+class _UtilityOfScore(Utility):
     """What a score is worth to a forecaster who is paid in the utiles of the `assumed` utility."""
 
     own: Utility
     assumed: Utility
 
     def __post_init__(self) -> None:
-        """Both parts have been checked."""
+        """Skip the checks of the parameters, which `own` and `assumed` have passed already."""
 
     @property
-    def parameters(self) -> tuple[Data, ...]:
+    def parameters(self) -> tuple[Any, ...]:
         return self.own.parameters
 
     def with_parameters(self, *values: Array) -> Self:
         return type(self)(self.own.with_parameters(*values), self.assumed)
 
-    def __call__(self, payoff: Data) -> Data:
+    def __call__(self, payoff: Any) -> Any:
         return self.own(self.assumed.inverse(payoff))
 
     def inverse(self, utiles: Array) -> Array:
@@ -97,23 +97,24 @@ class _OfUtiles(Utility):
         return np.where(own == assumed, 0.0, own - assumed)  # also where both are infinite
 
     def require_defined(self, least: float, most: float) -> None:
-        self.own.require_defined(*_require_payable(self.assumed, least, most))
+        self.own.require_defined(*_payment_range(self.assumed, least, most))
 
     def is_concave(self, least: float, most: float) -> bool:
-        scores = probes(least, most, self)
+        scores = probe_payoffs(least, most, self)
         return bool((self.tilt(scores[:-1], np.diff(scores, axis=0)) > -1e-12).all())
 
 
-def _require_proper(rule: Rule) -> None:
-    if not (isinstance(rule, Rule) and rule.is_proper):
+def _require_proper(rule: ScoringRule) -> None:
+    if not (isinstance(rule, ScoringRule) and rule.is_proper):
         raise InputError(f"This remedy needs a proper rule, such as Quadratic(), not {rule}.")
 
 
-def _require_payable(utility: Utility, least: float, most: float) -> tuple[float, float]:
-    """The range of the money that is paid."""
+def _payment_range(utility: Utility, least: float, most: float) -> tuple[float, float]:
+    """Return the least and the most money that pay these scores in utiles. Raise if no money does."""
     with np.errstate(all="ignore"):
         poorest, richest = utility.inverse(np.array([least, most]))
-    poorest = -np.inf if np.isnan(poorest) and least == -np.inf and utility(-1e3) < 0 else poorest
+    if np.isnan(poorest) and least == -np.inf and utility(-1e3) < 0:
+        poorest = -np.inf
     if np.isnan(poorest) or not np.isfinite(richest):
         raise InputError(
             f"The rule's scores run from {least:g} to {most:g}, and no payoff has some of those utilities. Shift the "

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -19,7 +18,7 @@ Limits = tuple[float, float]
 LOGARITHMIC, QUADRATIC, SPHERICAL = range(3)  # the formulas of the compiled solver
 
 
-class Scheme(ABC):
+class PaymentScheme(ABC):
     """A way to pay for a report: a rule, or a remedy built on one."""
 
     @abstractmethod
@@ -27,12 +26,14 @@ class Scheme(ABC):
         """What each outcome pays. `outcomes` is None where the vectors stand for single probabilities."""
 
     @abstractmethod
-    def faced_by(self, utility: Utility) -> tuple["Rule", Utility]:
+    def effective_incentives(self, utility: Utility) -> tuple["ScoringRule", Utility]:
         """A rule and a utility under which a forecaster reports as one with this utility does here."""
 
 
 @dataclass(frozen=True)
-class Rule(Scheme):
+class ScoringRule(PaymentScheme):
+    """A reward of `shift + scale · s(q)` for the report q."""
+
     scale: float = 1.0
     shift: float = 0.0
     limits: Limits | None = None  # the least and most probability that may be reported
@@ -51,9 +52,14 @@ class Rule(Scheme):
             object.__setattr__(self, "limits", None if limits == (0, 1) else limits)
 
     def __str__(self) -> str:
-        settings = {"scale": self.scale != 1, "shift": self.shift != 0, "limits": self.limits is not None}
-        given = (f"{name}={np.asarray(getattr(self, name), float).tolist()}" for name in settings if settings[name])
-        return f"{type(self).__name__}({', '.join(given)})"
+        arguments = []
+        if self.scale != 1:
+            arguments.append(f"scale={float(self.scale)}")
+        if self.shift != 0:
+            arguments.append(f"shift={float(self.shift)}")
+        if self.limits is not None:
+            arguments.append(f"limits={list(self.limits)}")
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
     @abstractmethod
     def excess(self, report: Array) -> Array:
@@ -61,6 +67,7 @@ class Rule(Scheme):
 
     @property
     def base(self) -> float:
+        """The payoff at the rule's `floor`, to which `scale · excess` is added."""
         return self.shift + self.scale * self.floor
 
     @property
@@ -70,19 +77,34 @@ class Rule(Scheme):
     def payoffs(self, report: Array, outcomes: int | None = None) -> Array:
         return np.asarray(self.base + self.scale * self.excess(report))
 
-    def faced_by(self, utility: Utility) -> tuple["Rule", Utility]:
+    def effective_incentives(self, utility: Utility) -> tuple["ScoringRule", Utility]:
         return self, utility
 
     def payoff_range(self, outcomes: int | None) -> Limits:
         """The least and the most that can be paid. Raises if the rule does not suit this many outcomes."""
-        return _payoff_range(self, outcomes)
+        low, high = self.bounds
+        if outcomes is None:
+            extremes = np.array([[low, 1 - low], [high, 1 - high]])
+        else:
+            self._require_room_for(outcomes)
+            # One extreme piles all it can on the first outcomes. The other spreads evenly what the first cannot take.
+            piled = low + np.clip(1 - low * outcomes - (high - low) * np.arange(outcomes), 0, high - low)
+            spread = np.full(outcomes, (1 - piled[0]) / (outcomes - 1))
+            spread[0] = piled[0]
+            extremes = np.array([piled, spread])
+        with np.errstate(all="ignore"):
+            payoffs = np.nan_to_num(self.payoffs(extremes), nan=np.nan, neginf=-np.inf)
+        return float(np.nanmin(payoffs)), float(np.nanmax(payoffs))
 
     def require_allowed(self, reports: Array) -> None:
-        low, high = self.bounds
-        if self.limits and (outside := (reports < low - SLACK) | (reports > high + SLACK)).any():
-            raise InputError(f"The report {reports[outside].flat[0]:g} is outside the rule's limits, {self.limits}.")
+        if self.limits is None:
+            return
+        low, high = self.limits
+        is_outside = (reports < low - SLACK) | (reports > high + SLACK)
+        if is_outside.any():
+            raise InputError(f"The report {reports[is_outside].flat[0]:g} is outside the rule's limits, {self.limits}.")
 
-    def _require_suits(self, outcomes: int) -> None:
+    def _require_room_for(self, outcomes: int) -> None:
         low, high = self.bounds
         if not low * outcomes < 1 < high * outcomes:
             raise InputError(
@@ -90,21 +112,7 @@ class Rule(Scheme):
             )
 
 
-@lru_cache(256)
-def _payoff_range(rule: Rule, outcomes: int | None) -> Limits:
-    low, high = rule.bounds
-    if outcomes is None:
-        extremes = np.array([[low, 1 - low], [high, 1 - high]])
-    else:
-        rule._require_suits(outcomes)
-        piled = low + np.clip(1 - low * outcomes - (high - low) * np.arange(outcomes), 0, high - low)
-        extremes = np.array([piled, [piled[0], *[(1 - piled[0]) / (outcomes - 1)] * (outcomes - 1)]])
-    with np.errstate(all="ignore"):
-        payoffs = np.nan_to_num(rule.payoffs(extremes), nan=np.nan, neginf=-np.inf)
-    return float(np.nanmin(payoffs)), float(np.nanmax(payoffs))
-
-
-class Smooth(Rule):
+class SmoothRule(ScoringRule):
     """A proper rule whose score for an outcome depends only on its probability and on |q|²."""
 
     @abstractmethod
@@ -116,7 +124,7 @@ class Smooth(Rule):
         """What a risk-neutral forecaster reports within the limits."""
 
 
-class Logarithmic(Smooth):
+class Logarithmic(SmoothRule):
     """s(q) = log qᵢ."""
 
     def excess(self, report: Array) -> Array:
@@ -126,10 +134,10 @@ class Logarithmic(Smooth):
         return 1.0, 0.0
 
     def nearest_allowed(self, belief: Array) -> Array:
-        return _filled(np.zeros_like(belief), np.maximum(belief, 1e-300), self.bounds)
+        return _fill_to_one(np.zeros_like(belief), np.maximum(belief, 1e-300), self.bounds)
 
 
-class Quadratic(Smooth):
+class Quadratic(SmoothRule):
     """s(q) = 2qᵢ - |q|²."""
 
     floor = -1.0
@@ -143,7 +151,7 @@ class Quadratic(Smooth):
         return 2 * report, -1.0
 
     def nearest_allowed(self, belief: Array) -> Array:
-        return _filled(belief, np.ones_like(belief), self.bounds)
+        return _fill_to_one(belief, np.ones_like(belief), self.bounds)
 
 
 class Brier(Quadratic):
@@ -152,7 +160,7 @@ class Brier(Quadratic):
     floor = -2.0
 
 
-class Spherical(Smooth):
+class Spherical(SmoothRule):
     """s(q) = qᵢ / |q|."""
 
     def excess(self, report: Array) -> Array:
@@ -163,19 +171,24 @@ class Spherical(Smooth):
         return scores, -scores / (2 * _dot(report, report))
 
     def nearest_allowed(self, belief: Array) -> Array:
-        """The projection of a multiple of the belief. Given which limits bind, that multiple has a closed form."""
-        (low, high), ones = self.bounds, np.ones_like(belief)
-        report = _filled(belief, ones, self.bounds)
+        """Project a multiple of the belief into the limits.
+
+        Given which limits bind, that multiple has a closed form.
+        """
+        low, high = self.bounds
+        ones = np.ones_like(belief)
+        report = _fill_to_one(belief, ones, self.bounds)
         for _ in range(2 * belief.shape[-1] + 2):
             is_free = (low < report) & (report < high)
             level = np.where(is_free, _dot(report, is_free) / np.maximum(_dot(ones, is_free), 1), report)
-            report, before = _filled(belief * _dot(level, level) / _dot(belief, level), ones, self.bounds), report
+            before = report
+            report = _fill_to_one(belief * _dot(level, level) / _dot(belief, level), ones, self.bounds)
             if not (abs(report - before) > 1e-15).any():
                 break
         return report
 
 
-class Linear(Rule):
+class Linear(ScoringRule):
     """s(q) = qᵢ. It is improper, but truthful under logarithmic utility with no wealth."""
 
     is_proper = False
@@ -185,7 +198,7 @@ class Linear(Rule):
 
 
 @dataclass(frozen=True, init=False)
-class CustomRule(Rule):
+class CustomRule(ScoringRule):
     """Any strictly proper rule that treats the outcomes alike.
 
     Args:
@@ -208,9 +221,8 @@ class CustomRule(Rule):
         return super().payoff_range(outcomes)
 
 
-@lru_cache(256)
 def _require_proper(rule: CustomRule, outcomes: int) -> None:
-    """Tries some reports, and a small lie in each direction."""
+    """Raise if the rule is not symmetric, or if a lie pays at any of some random beliefs."""
     truths, others = np.random.default_rng(0).dirichlet(np.full(outcomes, 2.0), (2, 16))
     scores = rule.excess(truths)
     if scores.shape != truths.shape or not np.isfinite(scores).all():
@@ -227,8 +239,8 @@ def _require_proper(rule: CustomRule, outcomes: int) -> None:
 FORMULAS: dict[type, int] = {Logarithmic: LOGARITHMIC, Quadratic: QUADRATIC, Brier: QUADRATIC, Spherical: SPHERICAL}
 
 
-def named_rule(name: str, scale: float, shift: float, limits: Sequence[float] | None) -> Rule:
-    rules: dict[str, Callable[..., Rule]] = {
+def named_rule(name: str, scale: float, shift: float, limits: Sequence[float] | None) -> ScoringRule:
+    rules: dict[str, Callable[..., ScoringRule]] = {
         rule.__name__.lower(): rule for rule in (Logarithmic, Quadratic, Brier, Spherical, Linear)
     }
     require_choice("rule", name, rules)
@@ -239,9 +251,10 @@ def _dot(left: Array, right: Array) -> Array:
     return np.asarray(np.einsum("...i,...i->...", left, right)[..., None])
 
 
-def _filled(offset: Array, slope: Array, bounds: Limits) -> Array:
+def _fill_to_one(offset: Array, slope: Array, bounds: Limits) -> Array:
     """clip(offset + λ · slope), with the λ that makes it sum to 1. Each round fixes the side that is violated more."""
-    shares, is_free = np.zeros_like(offset), np.ones(offset.shape, bool)
+    shares = np.zeros_like(offset)
+    is_free = np.ones(offset.shape, bool)
     while is_free.any():
         room = 1 - np.where(is_free, offset, shares).sum(axis=-1, keepdims=True)
         wanted = offset + room * (slope / np.maximum(_dot(slope, is_free), 1e-305))

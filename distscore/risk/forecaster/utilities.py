@@ -4,16 +4,21 @@ Reports depend on a utility only through its *tilt*, the logarithm of a ratio of
 that avoids u′ itself, which overflows early.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from distscore.core.arrays import Array, Data, is_lazy
+from distscore.core.arrays import Array, is_lazy
 from distscore.core.checks import reals
 from distscore.core.errors import InputError, require_choice
+
+if TYPE_CHECKING:
+    from distscore.core.types import AnyArray, InMemory
 
 _PROBES = 33
 _BISECTIONS = 64
@@ -25,7 +30,8 @@ class Utility(ABC):
 
     def __post_init__(self) -> None:
         for name, given in zip(self.parameter_names, self.parameters, strict=True):
-            if is_lazy(getattr(given, "data", None) if hasattr(given, "dims") else given):
+            unlabelled = getattr(given, "data", None) if hasattr(given, "dims") else given
+            if is_lazy(unlabelled):
                 continue  # each block is checked when it is computed
             values = reals(f"The {name}", given)
             if np.isinf(values).any():
@@ -36,7 +42,7 @@ class Utility(ABC):
                 object.__setattr__(self, name, values)
 
     @property
-    def parameters(self) -> tuple[Data, ...]:
+    def parameters(self) -> tuple[Any, ...]:
         return tuple(getattr(self, name) for name in self.parameter_names)
 
     def with_parameters(self, *values: Array) -> Self:
@@ -47,7 +53,7 @@ class Utility(ABC):
         return self.with_parameters(*(values[index] if np.ndim(values) else values for values in self.parameters))
 
     @abstractmethod
-    def __call__(self, payoff: Data) -> Data: ...
+    def __call__(self, payoff: InMemory) -> Any: ...
 
     @abstractmethod
     def inverse(self, utiles: Array) -> Array:
@@ -78,29 +84,33 @@ class Utility(ABC):
         return True
 
 
-Family: TypeAlias = Callable[[Any], Utility]  # from coefficients to a utility, as the classes here are
+UtilityFamily: TypeAlias = Callable[[Any], Utility]  # from coefficients to a utility, as the classes here are
 
 
 @dataclass(frozen=True, eq=False)
 class CARA(Utility):
     """Constant absolute risk aversion a: u(x) = -exp(-ax), and x itself at a = 0. `coefficient` may be an array."""
 
-    coefficient: Data
+    coefficient: Any
 
-    def __call__(self, payoff: Data) -> Data:
+    if TYPE_CHECKING:  # any kind of array may be given, though the methods see only NumPy's
+
+        def __init__(self, coefficient: AnyArray) -> None: ...
+
+    def __call__(self, payoff: InMemory) -> Any:
         return np.where(self.coefficient == 0, payoff, -np.exp(-np.multiply(self.coefficient, payoff)))[()]
 
     def inverse(self, utiles: Array) -> Array:
         return np.where(self.coefficient == 0, utiles, -np.log(-utiles) / self.coefficient)
 
     def tilt(self, payoff: Array, gain: Array) -> Array:
-        return _times(self.coefficient, gain)
+        return _multiply(self.coefficient, gain)
 
     def aversion(self, payoff: Array) -> Array:
         return np.asarray(self.coefficient)
 
     def gain(self, payoff: float, tilt: Array, least: float, most: float) -> Array:
-        return np.asarray(np.clip(_over(tilt, self.coefficient), least, most))
+        return np.asarray(np.clip(_divide(tilt, self.coefficient), least, most))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,12 +120,17 @@ class CRRA(Utility):
     Both arguments may be arrays. To pass the family with some wealth, use `functools.partial(CRRA, wealth=10)`.
     """
 
-    coefficient: Data
-    wealth: Data = 0.0
+    coefficient: Any
+    wealth: Any = 0.0
     parameter_names = ("coefficient", "wealth")
 
-    def __call__(self, payoff: Data) -> Data:
-        total, power = np.add(self.wealth, payoff), 1.0 - np.asarray(self.coefficient)
+    if TYPE_CHECKING:
+
+        def __init__(self, coefficient: AnyArray, wealth: AnyArray = 0.0) -> None: ...
+
+    def __call__(self, payoff: InMemory) -> Any:
+        total = np.add(self.wealth, payoff)
+        power = 1.0 - np.asarray(self.coefficient)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(power == 0, np.log(total), total**power / power)[()]
 
@@ -125,19 +140,21 @@ class CRRA(Utility):
         return np.asarray(np.where(power == 0, np.exp(utiles), total) - self.wealth)
 
     def tilt(self, payoff: Array, gain: Array) -> Array:
-        return _times(self.coefficient, np.log1p(gain / np.maximum(self.wealth + payoff, 0)))
+        return _multiply(self.coefficient, np.log1p(gain / np.maximum(self.wealth + payoff, 0)))
 
     def aversion(self, payoff: Array) -> Array:
-        return _over(self.coefficient, self.wealth + payoff)
+        return _divide(self.coefficient, self.wealth + payoff)
 
     def gain(self, payoff: float, tilt: Array, least: float, most: float) -> Array:
-        return np.asarray(np.clip((self.wealth + payoff) * np.expm1(_over(tilt, self.coefficient)), least, most))
+        return np.asarray(np.clip((self.wealth + payoff) * np.expm1(_divide(tilt, self.coefficient)), least, most))
 
     def require_defined(self, least: float, most: float) -> None:
         poorest = np.nanmin(np.where(self.coefficient > 0, self.wealth, np.inf), initial=np.inf)
         if poorest < np.inf and poorest + least * (1 - 1e-14) < 0:
-            remedy = f"Raise the wealth or the rule's shift by at least {-(poorest + least):.6g}"
-            remedy = remedy if least > -np.inf else "Give the rule limits, such as (0.1, 0.9), and a shift"
+            if least > -np.inf:
+                remedy = f"Raise the wealth or the rule's shift by at least {-(poorest + least):.6g}"
+            else:
+                remedy = "Give the rule limits, such as (0.1, 0.9), and a shift"
             raise InputError(
                 f"CRRA utility is defined only where wealth plus payoff is not negative, but the rule can pay "
                 f"{least:.6g} and the wealth is {poorest:g}. {remedy}."
@@ -156,7 +173,7 @@ class CustomUtility(Utility):
     """
 
     function: Callable[..., Any]
-    coefficient: Data = None
+    coefficient: AnyArray | None = None
     _: KW_ONLY
     marginal: Callable[..., Any] | None = None
 
@@ -164,7 +181,7 @@ class CustomUtility(Utility):
     def parameter_names(self) -> tuple[str, ...]:  # type: ignore[override]
         return () if self.coefficient is None else ("coefficient",)
 
-    def __call__(self, payoff: Data) -> Data:
+    def __call__(self, payoff: InMemory) -> Any:
         return self.function(payoff, *self.parameters)
 
     def inverse(self, utiles: Array) -> Array:
@@ -181,16 +198,17 @@ class CustomUtility(Utility):
         return np.asarray(np.log(self._slope(payoff) / self._slope(payoff + gain)))
 
     def require_defined(self, least: float, most: float) -> None:
-        payoffs = probes(least, most, self)
+        payoffs = probe_payoffs(least, most, self)
         step = 1e-4 * (payoffs[1] - payoffs[0])
         try:
-            slopes, above, below = self._slope(payoffs), self(payoffs + step), self(payoffs - step)
-            is_whole = least == -np.inf or not np.isnan(self(np.full_like(payoffs, least))).any()
+            slopes = self._slope(payoffs)
+            above, below = self(payoffs + step), self(payoffs - step)
+            is_defined_at_least = least == -np.inf or not np.isnan(self(np.full_like(payoffs, least))).any()
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"The utility must take NumPy arrays, complex ones unless marginal= is given: {error}"
             ) from error
-        if not (is_whole and np.isfinite(above + below).all()):
+        if not (is_defined_at_least and np.isfinite(above + below).all()):
             raise InputError(
                 f"The utility is not defined on all the rule's payoffs, which run from {least:g} to {most:g}."
             )
@@ -216,23 +234,28 @@ class NamedFamily:
     def __post_init__(self) -> None:
         require_choice("utility", self.name, ("cara", "crra"))
 
-    def __call__(self, coefficient: Data) -> Utility:
+    def __call__(self, coefficient: Any) -> Utility:
         return CARA(coefficient) if self.name == "cara" else CRRA(coefficient, self.wealth)
 
 
-def probes(least: float, most: float, utility: Utility) -> Array:
-    """Payoffs inside a range, along an axis that comes before those of the utility's parameters."""
+def probe_payoffs(least: float, most: float, utility: Utility) -> Array:
+    """Choose payoffs inside a range, at which to check a utility."""
+    start = least if least > -np.inf else most - 10
+    return before_parameter_axes(np.linspace(start, most, _PROBES + 2)[1:-1], utility)
+
+
+def before_parameter_axes(values: Array, utility: Utility) -> Array:
+    """Put flat values along a first axis, so that they broadcast against the utility's parameters."""
     axes = max(map(np.ndim, utility.parameters), default=0)
-    payoffs = np.linspace(least if least > -np.inf else most - 10, most, _PROBES + 2)[1:-1]
-    return payoffs.reshape(-1, *[1] * axes)
+    return np.expand_dims(values, tuple(range(1, axes + 1)))
 
 
-def _times(coefficient: Data, factor: Array) -> Array:
-    """A product in which a coefficient of zero beats infinity."""
+def _multiply(coefficient: Any, factor: Array) -> Array:
+    """Multiply, taking zero times infinity to be zero."""
     product = np.asarray(coefficient * factor)
     return product if np.all(coefficient) else np.where(coefficient == 0, 0.0, product)
 
 
-def _over(numerator: Data, denominator: Data) -> Array:
-    """A quotient in which 0/0 is 0."""
+def _divide(numerator: Any, denominator: Any) -> Array:
+    """Divide, taking 0/0 to be 0."""
     return np.where(numerator == 0, 0.0, np.divide(numerator, denominator))

@@ -8,10 +8,10 @@ import numpy as np
 
 from distscore.core.arrays import Array, length, parts_of
 from distscore.core.checks import number
-from distscore.risk.estimators.laws import Law
-from distscore.risk.estimators.model import Model
+from distscore.risk.estimators.distributions import PopulationDistribution
+from distscore.risk.estimators.model import ReportModel
 from distscore.risk.estimators.transforms import Transform
-from distscore.sweep.seeds import stream
+from distscore.sweep.seeds import random_stream
 
 _CHUNK = 2**15  # forecasters in the cache at once
 _BATCH = 2**18  # forecasters that share a seed, unless a replication has more
@@ -22,8 +22,8 @@ _MOST_REPLICATIONS_IN_A_BATCH = 2**12
 class Scenario:
     """All that decides the simulated reports."""
 
-    model: Model
-    beliefs: Law
+    model: ReportModel
+    beliefs: PopulationDistribution
     dependence: float  # the correlation of the normal scores of belief and risk aversion
     forecasters: int
     replications: int
@@ -35,17 +35,18 @@ class Scenario:
     def batches(self) -> int:
         return parts_of(self.replications, self._batch_size)
 
-    def sums(self, seed: int, batch: int, transforms: Sequence[Transform]) -> list[Array]:
-        """What `Estimator.estimates` needs, for each transform and each replication of the batch."""
+    def simulate_sums(self, seed: int, batch: int, transforms: Sequence[Transform]) -> list[Array]:
+        """Simulate a batch, and return what `Estimator.estimate` needs for each transform and replication."""
         count = min(self._batch_size, self.replications - batch * self._batch_size)
-        streams = stream(seed, self._generating, batch).spawn(4)
+        streams = random_stream(seed, self._seed_parameters, batch).spawn(4)
         totals = [np.zeros((2 + transform.table.functions, count)) for transform in transforms]
-        height, width = max(1, _CHUNK // self.forecasters), min(self.forecasters, _CHUNK)
+        height = max(1, _CHUNK // self.forecasters)  # replications at once
+        width = min(self.forecasters, _CHUNK)  # forecasters of each at once
         for first in range(0, count, height):
             rows = slice(first, min(first + height, count))
             for done in range(0, self.forecasters, width):
                 shape = length(rows), min(width, self.forecasters - done)
-                reports = self._reports(streams, shape[0] * shape[1])
+                reports = self._draw_reports(streams, shape[0] * shape[1])
                 for transform, total in zip(transforms, totals, strict=True):
                     terms = transform(reports).reshape(-1, *shape)
                     total[0, rows] += shape[1]
@@ -58,8 +59,8 @@ class Scenario:
         return min(max(1, _BATCH // self.forecasters), _MOST_REPLICATIONS_IN_A_BATCH)
 
     @cached_property
-    def _generating(self) -> dict[str, object]:
-        """The rule and utility count by what they do, since a user's own have no name that lasts."""
+    def _seed_parameters(self) -> dict[str, object]:
+        """What the draws depend on. The rule and utility count by what they do: a user's own have no lasting name."""
         model = self.model
         return {
             "beliefs": self.beliefs.signature,
@@ -68,16 +69,18 @@ class Scenario:
             "others": [self.forecasters, self.dependence, model.honest, model.noise, model.rounding],
         }
 
-    def _reports(self, streams: Sequence[np.random.Generator], count: int) -> Array:
-        """Logits. Each quantity has its own stream, so the draws do not depend on how many are made at once."""
-        model, (of_belief, of_aversion, of_honesty, of_noise) = self.model, streams
-        scores, aversion_scores = of_belief.standard_normal(count), of_aversion.standard_normal(count)
+    def _draw_reports(self, streams: Sequence[np.random.Generator], count: int) -> Array:
+        """Draw reports as logits. Each quantity has its own stream, so `count` does not change the sequence."""
+        model = self.model
+        belief_rng, aversion_rng, honesty_rng, noise_rng = streams
+        belief_scores = belief_rng.standard_normal(count)
+        aversion_scores = aversion_rng.standard_normal(count)
         if self.dependence:
-            aversion_scores = self.dependence * scores + np.sqrt(1 - self.dependence**2) * aversion_scores
-        beliefs = self.beliefs.draw(scores, as_logits=True)
-        reports = model.optimal(beliefs, model.aversion.draw(aversion_scores))
+            aversion_scores = self.dependence * belief_scores + np.sqrt(1 - self.dependence**2) * aversion_scores
+        beliefs = self.beliefs.draw(belief_scores, as_logits=True)
+        reports = model.optimal_reports(beliefs, model.aversion.draw(aversion_scores))
         if model.honest:
-            reports = np.where(of_honesty.random(count) < model.honest, beliefs.clip(*model.ends), reports)
+            reports = np.where(honesty_rng.random(count) < model.honest, beliefs.clip(*model.ends), reports)
         if model.noise:
-            reports = reports + model.noise * of_noise.standard_normal(count)
-        return model.rounded(reports)
+            reports = reports + model.noise * noise_rng.standard_normal(count)
+        return model.round_reports(reports)

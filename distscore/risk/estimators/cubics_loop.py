@@ -1,4 +1,4 @@
-"""The compiled loop behind `Cubics`. It is apart so that numba is imported only when it is needed."""
+"""The compiled loop behind `PiecewiseCubics`. It is apart so that numba is imported only when it is needed."""
 
 import numpy as np
 
@@ -8,7 +8,10 @@ from distscore.kernels.compiler import compiled
 
 @compiled
 def evaluate(pieces: Array, start: float, density: float, points: Array, values: Array) -> None:
-    """`pieces` has the shape (pieces, functions, 4). The first and last serve all the points beyond either end."""
+    """Fill `values` with each function at each point.
+
+    `pieces` has the shape (pieces, functions, 4). The first and last serve all the points beyond either end.
+    """
     last = len(pieces) - 1.0
     for function in range(pieces.shape[1]):
         for at in range(len(points)):

@@ -5,7 +5,7 @@ sampling a table look-up, and makes dependence a correlation between two scores.
 """
 
 from abc import ABC, abstractmethod
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from scipy.special import ndtr, ndtri
 from distscore.core.arrays import Array
 from distscore.core.checks import reals
 from distscore.core.errors import InputError
-from distscore.risk.estimators.cubics import Cubics
-from distscore.risk.estimators.law_text import read_law
+from distscore.risk.estimators.cubics import PiecewiseCubics
+from distscore.risk.estimators.distribution_parser import parse_distribution
 from distscore.risk.forecaster.binary import logit
 
 _REACH = 6.0  # of the tables and the quadrature, in normal scores
@@ -25,12 +25,15 @@ _FINE_SCORES = np.linspace(-_REACH, _REACH, 4097)[1:-1]
 _GROUPS = 64
 
 
-class Law(ABC):
-    """Laws with the same quadrature are equal, so that work for one serves the other."""
+class PopulationDistribution(ABC):
+    """How belief or risk aversion is spread among people.
+
+    Two with the same quadrature nodes are equal, so that tables made for one serve the other.
+    """
 
     label: str
     support: tuple[float, float]
-    measured = 0  # how many values were measured, if the law is an estimate from them
+    measured = 0  # how many values were measured, if this is an estimate from them
 
     @abstractmethod
     def draw(self, scores: Array, *, as_logits: bool = False) -> Array:
@@ -47,11 +50,11 @@ class Law(ABC):
     def nodes(self) -> tuple[Array, Array]:
         """Up to 128 values and their weights, for quadrature."""
         values, weights = self._atoms()
-        return (values, weights) if len(values) <= 2 * _GROUPS else _condensed(values, weights)
+        return (values, weights) if len(values) <= 2 * _GROUPS else _condense(values, weights)
 
     @cached_property
     def signature(self) -> str:
-        """Tells laws apart however they were given, and has too few digits to depend on the machine."""
+        """Text for seeds, which is the same however the distribution was given, and on every machine."""
         return " ".join(f"{value:.6g}" for value in [*self.draw(np.arange(-2.4, 2.5, 0.3)), self.moment(1)])
 
     @cached_property
@@ -59,7 +62,7 @@ class Law(ABC):
         return np.array(self.nodes).tobytes(), self.measured
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Law) and self._key == other._key
+        return isinstance(other, PopulationDistribution) and self._key == other._key
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -68,11 +71,13 @@ class Law(ABC):
         return self.label
 
 
-class Atoms(Law):
+class DiscreteDistribution(PopulationDistribution):
     def __init__(self, values: Array, weights: Array, label: str, measured: int = 0) -> None:
         self.values, positions = np.unique(values[weights > 0], return_inverse=True)
         self.weights = np.bincount(positions, weights[weights > 0]) / weights.sum()
-        self.label, self.measured, self.support = label, measured, (self.values[0], self.values[-1])
+        self.label = label
+        self.measured = measured
+        self.support = (self.values[0], self.values[-1])
         self._steps = ndtri(self.weights.cumsum()[:-1].clip(0, 1))
 
     def draw(self, scores: Array, *, as_logits: bool = False) -> Array:
@@ -86,35 +91,44 @@ class Atoms(Law):
         return self.values, self.weights
 
 
-class Continuous(Law):
+class ContinuousDistribution(PopulationDistribution):
     def __init__(self, distribution: Any, label: str, support: tuple[float, float]) -> None:
-        self.distribution, self.label, self.support = distribution, label, support
-        self._tables: dict[bool, Cubics] = {}
+        self.distribution = distribution
+        self.label = label
+        self.support = support
+        self._tables: dict[bool, PiecewiseCubics] = {}
 
     def draw(self, scores: Array, *, as_logits: bool = False) -> Array:
         if as_logits not in self._tables:
-            self._tables[as_logits] = self._tabulated(as_logits)
+            self._tables[as_logits] = self._tabulate(as_logits)
         values = self._tables[as_logits](scores)[0]
-        if (is_open := np.isnan(values)).any():
-            values[is_open] = self._exact(scores[is_open], as_logits)
+        is_untabulated = np.isnan(values)
+        if is_untabulated.any():
+            values[is_untabulated] = self._exact(scores[is_untabulated], as_logits)
         return np.asarray(values if as_logits else np.clip(values, *self.support, out=values))
 
     def moment(self, order: int) -> float:
+        if self.support[1] <= 1:  # a belief's moment is the truth that a simulation is judged by, so it is exact
+            return float(self.distribution.moment(order))
         values, weights = self.nodes
-        return float(self.distribution.moment(order) if self.support[1] <= 1 else weights @ values**order)
+        return float(weights @ values**order)
 
     def _exact(self, scores: Array, as_logits: bool) -> Array:
         values = _quantiles(self.distribution, scores)
         return logit(values) if as_logits else values
 
-    def _tabulated(self, as_logits: bool) -> Cubics:
-        """NaN marks the pieces that a cubic does not match, as at a jump, and the tails. Those are drawn exactly."""
+    def _tabulate(self, as_logits: bool) -> PiecewiseCubics:
+        """Tabulate the quantiles against normal scores.
+
+        The table is NaN in the tails, and in pieces that a cubic does not match, as at a jump. Those are drawn exactly.
+        """
         middles = np.linspace(-_REACH, _REACH, 2 * _PIECES + 1)[1::2]
-        exact = self._exact(np.concatenate([middles, Cubics.points(-_REACH, _REACH, _PIECES)]), as_logits)
+        exact = self._exact(np.concatenate([middles, PiecewiseCubics.points(-_REACH, _REACH, _PIECES)]), as_logits)
         with np.errstate(invalid="ignore"):
-            table = Cubics.through(-_REACH, _REACH, exact[_PIECES:, None], np.array(np.nan))
+            table = PiecewiseCubics.through(-_REACH, _REACH, exact[_PIECES:, None], np.array(np.nan))
             size = abs(exact[:_PIECES]) + (1 if as_logits else np.median(exact))
-            table.pieces[1:-1][~(abs(table(middles)[0] - exact[:_PIECES]) < _TOLERANCE * size)] = np.nan
+            is_accurate = abs(table(middles)[0] - exact[:_PIECES]) < _TOLERANCE * size
+            table.pieces[1:-1][~is_accurate] = np.nan
         return table
 
     def _atoms(self) -> tuple[Array, Array]:
@@ -122,45 +136,47 @@ class Continuous(Law):
         return self.draw(_FINE_SCORES), density / density.sum()
 
 
-def aversion_law(given: Any, name: str = "risk_aversion") -> Law:
-    law = _law(given, name)
-    if law.support[0] < 0:
+def as_aversion_distribution(given: Any, name: str = "risk_aversion") -> PopulationDistribution:
+    distribution = _as_distribution(given, name)
+    if distribution.support[0] < 0:
         raise InputError(
-            f"{name} cannot be negative, but {law} reaches down to {law.support[0]:g}. "
+            f"{name} cannot be negative, but {distribution} reaches down to {distribution.support[0]:g}. "
             "Use 0 for risk neutral, or a distribution on the positive numbers, such as gamma, lognorm or truncnorm."
         )
-    return law
+    return distribution
 
 
-def belief_law(given: Any) -> Law:
-    law = _law(given, "beliefs")
-    if law.support[0] < 0 or law.support[1] > 1:
-        raise InputError(f"beliefs must lie from 0 to 1, but {law} runs from {law.support[0]:g} to {law.support[1]:g}.")
-    return law
+def as_belief_distribution(given: Any) -> PopulationDistribution:
+    distribution = _as_distribution(given, "beliefs")
+    if distribution.support[0] < 0 or distribution.support[1] > 1:
+        low, high = distribution.support
+        raise InputError(f"beliefs must lie from 0 to 1, but {distribution} runs from {low:g} to {high:g}.")
+    return distribution
 
 
 def is_distribution(given: object) -> bool:
-    return isinstance(given, str | Law) or hasattr(given, "support")
+    return isinstance(given, str | PopulationDistribution) or hasattr(given, "support")
 
 
-def _law(given: Any, name: str) -> Law:
-    if isinstance(given, Law):
+def _as_distribution(given: Any, name: str) -> PopulationDistribution:
+    if isinstance(given, PopulationDistribution):
         return given
     if is_distribution(given):
-        return _remembered_law(given, name)
+        return _from_description(given, name)
     values = reals(name, given).ravel()
     label = f"{values[0]:.15g}" if len(values) == 1 else f"{len(values)} measured values"
-    return _atoms(values, None, label, name)
+    return _from_values(values, None, label, name)
 
 
-@lru_cache(256)
-def _remembered_law(given: Any, name: str) -> Law:
-    described = read_law(given) if isinstance(given, str) else given
+def _from_description(given: Any, name: str) -> PopulationDistribution:
+    """Convert a SciPy distribution, or a job file's text."""
+    described = parse_distribution(given) if isinstance(given, str) else given
     label = given if isinstance(given, str) else _label(given)
     if isinstance(described, tuple):
-        return _atoms(described[0], described[1], label, name)
+        return _from_values(described[0], described[1], label, name)
     try:
-        low, high = map(float, np.ravel(described.support()))
+        with np.errstate(invalid="ignore"):  # an infinite scale, which is refused below
+            low, high = map(float, np.ravel(described.support()))
         middle = _quantiles(described, np.zeros(1)).item()
     except (TypeError, ValueError, ArithmeticError) as error:
         raise InputError(
@@ -169,29 +185,33 @@ def _remembered_law(given: Any, name: str) -> Law:
     if not np.isfinite(middle):
         raise InputError(f"In {name}, the parameters of {label} are not valid for that distribution.")
     if not (hasattr(described, "pmf") and described.pmf(middle) > 0):
-        return Continuous(described, label, (low, high))
+        return ContinuousDistribution(described, label, (low, high))
     values = np.unique(_quantiles(described, _FINE_SCORES))
-    law = Atoms(values, np.diff(described.cdf(values + 1e-12 * (1 + abs(values))), prepend=0), label)
-    law.support = (low, high)
-    return law
+    distribution = DiscreteDistribution(
+        values, np.diff(described.cdf(values + 1e-12 * (1 + abs(values))), prepend=0), label
+    )
+    distribution.support = (low, high)
+    return distribution
 
 
-def _atoms(values: Array, weights: Array | None, label: str, name: str) -> Atoms:
-    """Values without weights are measured."""
+def _from_values(values: Array, weights: Array | None, label: str, name: str) -> DiscreteDistribution:
+    """Make a discrete distribution. Several values without weights count as a measured sample."""
     if not (len(values) and np.isfinite(values).all()):
         raise InputError(f"{name} needs at least one value, and all must be finite. Leave out the missing ones.")
     measured = len(values) if weights is None and len(values) > 1 else 0
-    return Atoms(values, np.ones(len(values)) if weights is None else weights, label, measured)
+    return DiscreteDistribution(values, np.ones(len(values)) if weights is None else weights, label, measured)
 
 
 def _label(distribution: Any) -> str:
-    if not hasattr(distribution, "dist"):
-        name = getattr(distribution, "name", None)
-        return str(name or distribution) + (
-            f"({distribution.xk}, {distribution.pk})" if hasattr(distribution, "xk") else ""
-        )
-    named = (f"{key}={value}" for key, value in distribution.kwds.items())
-    return f"{distribution.dist.name}({', '.join([*map(str, distribution.args), *named])})"
+    """Name a SciPy distribution as a user would write it."""
+    if hasattr(distribution, "dist"):  # frozen with its parameters
+        arguments = [str(value) for value in distribution.args]
+        arguments += [f"{key}={value}" for key, value in distribution.kwds.items()]
+        return f"{distribution.dist.name}({', '.join(arguments)})"
+    name = str(getattr(distribution, "name", None) or distribution)
+    if hasattr(distribution, "xk"):  # made by rv_discrete(values=...)
+        return f"{name}({distribution.xk}, {distribution.pk})"
+    return name
 
 
 def _quantiles(distribution: Any, scores: Array) -> Array:
@@ -200,7 +220,7 @@ def _quantiles(distribution: Any, scores: Array) -> Array:
         return np.asarray(quantile(ndtr(scores).clip(1e-300, 1 - 2**-53)), float)
 
 
-def _condensed(values: Array, weights: Array) -> tuple[Array, Array]:
+def _condense(values: Array, weights: Array) -> tuple[Array, Array]:
     """Replace each group of neighbours by the two values that have its first three moments."""
     scores = ndtri(weights.cumsum() - weights / 2)
     groups = np.unique(np.clip((scores / 9.6 + 0.5) * _GROUPS, 0, _GROUPS - 1).astype(int), return_inverse=True)[1]
@@ -210,4 +230,5 @@ def _condensed(values: Array, weights: Array) -> tuple[Array, Array]:
     standard = (values - mean[groups]) / np.where(spread > 0, spread, 1)[groups]
     above = np.exp(np.arcsinh(np.bincount(groups, weights * standard**3) / mass / 2))
     nodes = np.stack([mean - spread / above, mean + spread * above], axis=1).clip(values[0], values[-1])
-    return nodes.ravel(), (np.stack([above**2, np.ones_like(above)], axis=1) * (mass / (1 + above**2))[:, None]).ravel()
+    node_weights = np.stack([above**2, np.ones_like(above)], axis=1) * (mass / (1 + above**2))[:, None]
+    return nodes.ravel(), node_weights.ravel()

@@ -17,31 +17,38 @@ from distscore.core.errors import InputError, require_choice
 MOST_CHARACTERS = 100_000
 
 
-def read_law(text: str) -> Any:
-    """A SciPy distribution, or a pair of values and weights, in which measured values have no weights."""
-    name, arguments, keywords = _call(text)
-    builders: dict[str, Any] = {"choice": _choice, "measured": _measured}
-    if name not in builders:
-        require_choice("distribution", name, [*builders, *_scipy_families()])
+def parse_distribution(text: str) -> Any:
+    """Return a SciPy distribution, or a pair of values and weights, in which measured values have no weights."""
+    name, arguments, keywords = _parse_call(text)
+    build: Any
+    if name == "choice":
+        build = _choice
+        usage = "[values], weights=[weights]"
+    elif name == "measured":
+        build = _measured
+        usage = "[values]"
+    else:
+        require_choice("distribution", name, ["choice", "measured", *_scipy_families()])
+        build = _scipy_families()[name]
+        usage = f"{build.shapes}, loc=0, scale=1" if build.shapes else "loc=0, scale=1"
     try:
-        return (builders.get(name) or _scipy_families()[name])(*arguments, **keywords)
+        return build(*arguments, **keywords)
     except (TypeError, ValueError) as error:
-        shapes = "" if name in builders else _scipy_families()[name].shapes
-        usage = {"choice": "[values], weights=[weights]", "measured": "[values]"}.get(name, f"{shapes}, loc=0, scale=1")
-        raise InputError(f"Write {text[:80]!r} as {name}({usage.removeprefix('None, ')}).") from error
+        raise InputError(f"Write {text[:80]!r} as {name}({usage}).") from error
 
 
-def _call(text: str) -> tuple[str, list[Array], dict[str, Array]]:
+def _parse_call(text: str) -> tuple[str, list[Array], dict[str, Array]]:
     if len(text) > MOST_CHARACTERS:
         raise InputError(f"A distribution may have {MOST_CHARACTERS:,} characters, and this has {len(text):,}.")
     try:
         match ast.parse(" ".join(text.split()), mode="eval").body:
             case ast.Call(ast.Name(name), arguments, keywords):
-                return name, list(map(_numbers, arguments)), {str(word.arg): _numbers(word.value) for word in keywords}
+                named = {str(keyword.arg): _parse_numbers(keyword.value) for keyword in keywords}
+                return name, [_parse_numbers(argument) for argument in arguments], named
             case ast.Name(name):
                 return name, [], {}
             case lone:
-                return "measured", [_numbers(lone)], {}
+                return "measured", [_parse_numbers(lone)], {}
     except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
         raise InputError(
             f"Cannot read the distribution {text[:80]!r}. Write a number, or a name with plain numbers, "
@@ -49,7 +56,7 @@ def _call(text: str) -> tuple[str, list[Array], dict[str, Array]]:
         ) from None
 
 
-def _numbers(node: ast.expr) -> Any:
+def _parse_numbers(node: ast.expr) -> Any:
     return np.array(ast.literal_eval(node)).astype(float, casting="same_kind")[()]
 
 
