@@ -4,7 +4,7 @@ An experiment supplies two things:
 
 1. An `Experiment` (`stage`), which says how many blocks a cell has and runs one block of one cell. It draws from
    `seeds.random_stream`, and returns a state: values that are joined in block order (the default), or `moments` and
-   `histograms` that add.
+   `histograms` that add. If a block holds many replications, `spans` says which, so that adding more keeps it as it is.
 2. A `SweepJob` (`job`), whose `computation` puts its keys in a `ParameterGrid` (`grid`), makes a `Sweep` stage of the
    two, and lays out the results over `grid.dims` and any dimensions of its own::
 

@@ -1,6 +1,8 @@
 """A grid of parameters, in which each list is a dimension of the result."""
 
+import hashlib
 import itertools
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -61,6 +63,11 @@ class ParameterGrid:
         dims = self.dims
         for values in itertools.product(*(self.parameters[dim] for dim in dims)):
             yield {**self.parameters, **dict(zip(dims, values, strict=True))}
+
+    def key(self, cell: Cell) -> str:
+        """A name for the cell that follows from its labels, and so stays the same when other cells are added."""
+        labels = sorted((dim, str(cell[dim])) for dim in self.dims)
+        return hashlib.sha256(json.dumps(labels).encode()).hexdigest()[:24]
 
     def product(self, inner: "ParameterGrid") -> "ParameterGrid":
         """Return the grid that has every cell of `inner` within each cell of this one."""

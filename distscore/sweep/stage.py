@@ -17,7 +17,7 @@ class Experiment(ABC):
 
     @abstractmethod
     def blocks(self, cell: Cell) -> int:
-        """How many units the cell's work makes."""
+        """How many units the cell's work makes. More replications must leave every block but the last as it is."""
 
     @abstractmethod
     def seconds(self, cell: Cell) -> float:
@@ -36,10 +36,16 @@ class Experiment(ABC):
 
 
 class Sweep(Stage):
-    """Its state holds each cell's arrays apart, as "CELL/NAME", so their shapes may differ from cell to cell."""
+    """Runs every block of every cell.
+
+    Its state holds each cell's arrays apart, as "KEY/NAME" with the key from the grid, so their shapes may differ from
+    cell to cell. It reads no input.
+    """
 
     def __init__(self, grid: ParameterGrid, experiment: Experiment, name: str = "simulate") -> None:
-        self.grid, self.experiment, self._name = grid, experiment, name
+        self.grid = grid
+        self.experiment = experiment
+        self._name = name
         blocks = [experiment.blocks(cell) for cell in grid]
         require_few_units(sum(blocks))
         self._first_units = np.cumsum([0, *blocks], dtype=np.int32)
@@ -62,35 +68,41 @@ class Sweep(Stage):
     def memory(self) -> int:
         return self._memory
 
-    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
+    def locate(self, unit: int) -> tuple[Cell, int]:
+        """The unit's cell, and its block in that cell. Unlike its number, these do not change as the sweep grows."""
         number = int(np.searchsorted(self._first_units, unit, side="right")) - 1
-        return _keyed(str(number), self.experiment.run(self.grid[number], unit - int(self._first_units[number])))
+        return self.grid[number], unit - int(self._first_units[number])
+
+    def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
+        cell, block = self.locate(unit)
+        return _with_cell_key(self.grid.key(cell), self.experiment.run(cell, block))
 
     def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
-        merged, (before, after) = earlier | later, map(_by_cell, (earlier, later))
-        for number in before.keys() & after.keys():
-            merged |= _keyed(number, self.experiment.merge(before[number], after[number]))
+        merged = earlier | later
+        before, after = _split_by_cell(earlier), _split_by_cell(later)
+        for key in before.keys() & after.keys():
+            merged |= _with_cell_key(key, self.experiment.merge(before[key], after[key]))
         return merged
 
     def results(self, known: StageResults) -> Iterator[tuple[Cell, PartialResult]]:
         """Each cell, in the grid's order, with the merged state of its blocks."""
-        states = _by_cell(known[self.name])
-        return ((cell, states[str(number)]) for number, cell in enumerate(self.grid))
+        states = _split_by_cell(known[self.name])
+        return ((cell, states[self.grid.key(cell)]) for cell in self.grid)
 
 
 def stack_cells(states: Iterable[PartialResult]) -> PartialResult:
-    """The cells' arrays along a new first axis, which a layout over the grid then splits into its dimensions."""
+    """Stack the cells' arrays along a new first axis, which a layout over the grid splits into its dimensions."""
     every = list(states)
     return {name: np.stack([state[name] for state in every]) for name in every[0]}
 
 
-def _keyed(number: str, state: PartialResult) -> PartialResult:
-    return {f"{number}/{name}": values for name, values in state.items()}
+def _with_cell_key(key: str, state: PartialResult) -> PartialResult:
+    return {f"{key}/{name}": values for name, values in state.items()}
 
 
-def _by_cell(state: PartialResult) -> dict[str, PartialResult]:
+def _split_by_cell(state: PartialResult) -> dict[str, PartialResult]:
     cells: dict[str, PartialResult] = {}
-    for key, values in state.items():
-        number, _, name = key.partition("/")
-        cells.setdefault(number, {})[name] = values
+    for path, values in state.items():
+        key, _, name = path.partition("/")
+        cells.setdefault(key, {})[name] = values
     return cells

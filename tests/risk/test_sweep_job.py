@@ -66,6 +66,23 @@ def test_extra_cells_change_nothing(job, tmp_path):
     assert_same_bits(picked, small)
 
 
+def test_more_replications_and_cells_leave_the_finished_units_alone(job):
+    def states(changes):
+        (sweep,) = prepare(load(job | {"method": "plug-in"} | changes)).plan.stages
+        found = {}
+        for unit in range(sweep.units):
+            cell, block = sweep.locate(unit)
+            state = sweep.run(unit, {}, {})
+            found[cell["forecasters"], block] = {name: values.tobytes() for name, values in state.items()}
+        return found
+
+    before = states({"forecasters": [300], "replications": 32_000})
+    after = states({"forecasters": [5, 300], "replications": 70_000})
+    *finished, _ = before
+    assert len(finished) > 16
+    assert all(before[unit] == after[unit] for unit in finished)
+
+
 def test_every_parameter_can_be_swept(job):
     lists = {
         "rule": ["quadratic", "linear"],
@@ -148,9 +165,11 @@ def test_memory_does_not_grow(size, job):
     def peak(count):
         sizes = {"forecasters": 1, "replications": 1, size: count}
         plan = prepare(load(job | sizes | {"keep_replications": False, "method": "plug-in"})).plan
-        plan.stages[0].run(0, {}, {})
+        (sweep,) = plan.stages
+        sweep.run(0, {}, {})
         tracemalloc.start()
-        plan.stages[0].run(0, {}, {})
+        for unit in range(sweep.units)[-2:]:  # one of which is the longest
+            sweep.run(unit, {}, {})
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most

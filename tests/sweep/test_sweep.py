@@ -12,6 +12,7 @@ from distscore.sweep.grid import ParameterGrid
 from distscore.sweep.histograms import MergeableHistogram
 from distscore.sweep.moments import RunningMoments
 from distscore.sweep.seeds import random_stream
+from distscore.sweep.spans import AnchoredSpans
 from distscore.sweep.stage import Experiment, Sweep, stack_cells
 
 
@@ -48,6 +49,25 @@ def test_lists_become_dimensions_and_blocks_keep_their_order():
 
 def test_other_cells_change_nothing():
     np.testing.assert_array_equal(swept(mean=[7, 1.0], scale=[2, 1]).sel(mean=1, scale=1), swept(mean=1, scale=1))
+
+
+@given(st.integers(1, 30_000), st.integers(0, 30_000), st.sampled_from([5e-4, 7e-3, 0.3, 250]))
+def test_spans_cover_the_batches_and_more_batches_leave_them_alone(batches, added, seconds):
+    spans, more = AnchoredSpans(batches, seconds), AnchoredSpans(batches + added, seconds)
+    *whole, last = spans
+    assert [batch for span in (*whole, last) for batch in span] == list(range(batches))
+    assert len(whole) + 1 == len(spans)
+    assert max(map(len, (*whole, last))) <= spans.longest
+    assert whole == [more[number] for number in range(len(whole))]
+    assert last.start == more[len(whole)].start
+
+
+@pytest.mark.parametrize(
+    ("batches", "seconds", "fewest", "most"),
+    [(1, 7e-3, 1, 1), (16, 7e-3, 8, 8), (4000, 7e-3, 50, 200), (10**10, 250, 10**4, 10**6)],
+)
+def test_spans_are_enough_to_share_and_few_enough_to_run(batches, seconds, fewest, most):
+    assert fewest <= len(AnchoredSpans(batches, seconds)) <= most
 
 
 def test_streams_differ_by_seed_parameters_and_position_only():

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from distscore.core.arrays import even_slice, parts_of
 from distscore.core.checks import seed_of, whole_number
 from distscore.engine.layout import Computation, Field
-from distscore.engine.plan import PartialResult, Plan, StageResults, unit_seconds
+from distscore.engine.plan import PartialResult, Plan, StageResults
 from distscore.risk.estimators.cache import TableCache, shared_table_cache
 from distscore.risk.estimators.intervals import Estimates, require_level
 from distscore.risk.estimators.model import CURVE_BELIEFS, ReportModel
@@ -23,6 +22,7 @@ from distscore.risk.simulation.scenario import Scenario
 from distscore.sweep.grid import Cell, ParameterGrid
 from distscore.sweep.histograms import BINS, MergeableHistogram
 from distscore.sweep.moments import RunningMoments
+from distscore.sweep.spans import AnchoredSpans
 from distscore.sweep.stage import Experiment, Sweep, stack_cells
 
 MOST_FORECASTERS = 10**10
@@ -32,7 +32,6 @@ MOST_REPLICATIONS = 10**10
 ANALYSIS_PARAMETERS = ("assumed_risk_aversion", "assumed_honest", "assumed_noise", "estimator")
 
 _SECONDS_PER_FORECASTER = 2.5e-8
-_FEWEST_SECONDS_PER_UNIT = 0.01
 
 
 @dataclass(frozen=True)
@@ -83,27 +82,27 @@ class RecoveryExperiment(Experiment):
             model.validate()
 
     def blocks(self, cell: Cell) -> int:
-        seconds = self.replications * (cell["forecasters"] + 4) * _SECONDS_PER_FORECASTER
-        units = round(seconds / max(unit_seconds(seconds), _FEWEST_SECONDS_PER_UNIT))
-        return min(self.scenario(cell).batches, max(1, units))
+        return len(_spans_of_batches(self.scenario(cell)))
 
     def seconds(self, cell: Cell) -> float:
         drawn = self.replications * (cell["forecasters"] + 4) * (1 + len(self.analyses) / 6)
         return float(drawn * _SECONDS_PER_FORECASTER + 0.01 * len(self.analyses))
 
     def memory(self, cell: Cell) -> int:
-        kept = 16 * parts_of(self.replications, self.blocks(cell)) if self.keep_replications else 0
-        return 128 * 2**20 + len(self.analyses) * (2**19 + kept)
+        per_analysis = 2**19
+        if self.keep_replications:
+            scenario = self.scenario(cell)
+            per_analysis += 16 * min(self.replications, scenario.batch_size * _spans_of_batches(scenario).longest)
+        return 128 * 2**20 + len(self.analyses) * per_analysis
 
     def run(self, cell: Cell, block: int) -> PartialResult:
         scenario = self.scenario(cell)
         truth = scenario.beliefs.moment(self.moment)
         estimators = self.estimators(scenario.model)
         transforms = [self.tables.transform(estimator, scenario.forecasters) for estimator in estimators]
-        span = even_slice(scenario.batches, self.blocks(cell), block)
         state: PartialResult = {}
         kept = []
-        for batch in range(span.start, span.stop):
+        for batch in _spans_of_batches(scenario)[block]:
             sums = scenario.simulate_sums(self.seed, batch, transforms)
             found = [estimator.estimate(own, self.level) for estimator, own in zip(estimators, sums, strict=True)]
             estimates = Estimates(*np.stack(found, axis=1))  # each field is (analysis, replication)
@@ -156,6 +155,11 @@ class RecoveryExperiment(Experiment):
             results[name] = value
             results[f"{name}_se"] = error
         return results
+
+
+def _spans_of_batches(scenario: Scenario) -> AnchoredSpans:
+    batch_seconds = scenario.batch_size * (scenario.forecasters + 4) * _SECONDS_PER_FORECASTER
+    return AnchoredSpans(scenario.batches, batch_seconds)
 
 
 def _summarise_batch(estimates: Estimates, truth: float) -> PartialResult:

@@ -33,11 +33,11 @@ class Scenario:
 
     @property
     def batches(self) -> int:
-        return parts_of(self.replications, self._batch_size)
+        return parts_of(self.replications, self.batch_size)
 
     def simulate_sums(self, seed: int, batch: int, transforms: Sequence[Transform]) -> list[Array]:
         """Simulate a batch, and return what `Estimator.estimate` needs for each transform and replication."""
-        count = min(self._batch_size, self.replications - batch * self._batch_size)
+        count = min(self.batch_size, self.replications - batch * self.batch_size)
         streams = random_stream(seed, self._seed_parameters, batch).spawn(4)
         totals = [np.zeros((2 + transform.table.functions, count)) for transform in transforms]
         height = max(1, _CHUNK // self.forecasters)  # replications at once
@@ -55,7 +55,8 @@ class Scenario:
         return totals
 
     @property
-    def _batch_size(self) -> int:
+    def batch_size(self) -> int:
+        """How many replications share a seed."""
         return min(max(1, _BATCH // self.forecasters), _MOST_REPLICATIONS_IN_A_BATCH)
 
     @cached_property
