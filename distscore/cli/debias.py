@@ -11,7 +11,7 @@ from distscore.core.errors import InputError
 commands = Typer()
 
 
-def _text(metavar: str, help: str) -> Any:
+def _option(metavar: str, help: str) -> Any:
     return Option(metavar=metavar, help=help)
 
 
@@ -22,28 +22,34 @@ def debias(
     reports: Annotated[
         str, Argument(metavar="REPORTS", help="A table or a store, with one report a person and question.")
     ],
-    rule: Annotated[str, _text("NAME", "quadratic, brier, logarithmic, spherical or linear.")],
+    rule: Annotated[str, _option("NAME", "quadratic, brier, logarithmic, spherical or linear.")],
     reading: Reading,
-    report: Annotated[list[str] | None, _text("COLUMN", "The reports. Several, or 'q*', are a question each.")] = None,
-    by: Annotated[list[str] | None, _text("COLUMN", "Estimate for each question or group.")] = None,
-    percent: Annotated[bool, Option("--percent", help="Reports run from 0 to 100.")] = False,
-    stake: Annotated[str | None, _text("NUMBER|COLUMN", "What the rule's score is multiplied by. [default: 1]")] = None,
-    shift: Annotated[float | None, Option(help="What is added to the payment. [default: 0]")] = None,
-    limits: Annotated[tuple[float, float] | None, _text("LOW HIGH", "The range allowed, such as 0.1 0.9.")] = None,
-    utility: Annotated[str | None, _text("cara|crra", "[default: cara]")] = None,
-    wealth: Annotated[str | None, _text("NUMBER|COLUMN", "Background wealth, for crra. [default: 0]")] = None,
-    risk_aversion: Annotated[
-        str | None, _text("LAW", "0.5, 'gamma(2, scale=0.1)' or measured values 0,1.2,0.4.")
+    report: Annotated[
+        list[str] | None, _option("COLUMN", "The reports. Several, or 'q*', are a question each.")
     ] = None,
-    measured: Annotated[tuple[str, str] | None, _text("TABLE COLUMN", "Measured coefficients, one a person.")] = None,
-    known: Annotated[list[str] | None, _text("COLUMN|LABEL=P", "True probabilities, to fit and test against.")] = None,
-    known_units: Annotated[str | None, _text("proportion|percent", "[default: as the reports]")] = None,
+    by: Annotated[list[str] | None, _option("COLUMN", "Estimate for each question or group.")] = None,
+    percent: Annotated[bool, Option("--percent", help="Reports run from 0 to 100.")] = False,
+    stake: Annotated[
+        str | None, _option("NUMBER|COLUMN", "What the rule's score is multiplied by. [default: 1]")
+    ] = None,
+    shift: Annotated[float | None, Option(help="What is added to the payment. [default: 0]")] = None,
+    limits: Annotated[tuple[float, float] | None, _option("LOW HIGH", "The range allowed, such as 0.1 0.9.")] = None,
+    utility: Annotated[str | None, _option("cara|crra", "[default: cara]")] = None,
+    wealth: Annotated[str | None, _option("NUMBER|COLUMN", "Background wealth, for crra. [default: 0]")] = None,
+    risk_aversion: Annotated[
+        str | None, _option("DISTRIBUTION", "0.5, 'gamma(2, scale=0.1)' or measured values 0,1.2,0.4.")
+    ] = None,
+    measured: Annotated[tuple[str, str] | None, _option("TABLE COLUMN", "Measured coefficients, one a person.")] = None,
+    known: Annotated[
+        list[str] | None, _option("COLUMN|LABEL=P", "True probabilities, to fit and test against.")
+    ] = None,
+    known_units: Annotated[str | None, _option("proportion|percent", "[default: as the reports]")] = None,
     fit: Annotated[bool, Option("--fit", help="Scale the given risk aversion to fit the known questions.")] = False,
-    method: Annotated[str | None, _text("calibrated|plug-in", "[default: calibrated]")] = None,
+    method: Annotated[str | None, _option("calibrated|plug-in", "[default: calibrated]")] = None,
     moment: Annotated[int | None, Option(help="Estimate the mean of this power of the belief. [default: 1]")] = None,
-    honest: Annotated[float | None, _text("SHARE", "Of people who report their belief regardless.")] = None,
-    noise: Annotated[float | None, _text("SD", "Of the noise in a report's log-odds.")] = None,
-    rounding: Annotated[float | None, _text("STEP", "To which reports are rounded, such as 0.05.")] = None,
+    honest: Annotated[float | None, _option("SHARE", "Of people who report their belief regardless.")] = None,
+    noise: Annotated[float | None, _option("SD", "Of the noise in a report's log-odds.")] = None,
+    rounding: Annotated[float | None, _option("STEP", "To which reports are rounded, such as 0.05.")] = None,
     level: Annotated[float | None, Option(help="The interval's confidence. [default: 0.95]")] = None,
     missing_chunks: MissingChunksOption = None,
 ) -> dict[str, Any]:
@@ -55,7 +61,7 @@ def debias(
             "report": report or None,
             "by": by or None,
             "units": "percent" if percent else None,
-            "known": _known(known),
+            "known": _parse_known(known),
             "known_units": known_units,
             "missing_chunks": missing_chunks,
             **reading.keys(),
@@ -66,8 +72,8 @@ def debias(
         "limits": limits,
         "utility": utility,
         "wealth": _number_or_text(wealth),
-        "risk_aversion": _aversion(risk_aversion),
-        "measured": measured and {"path": measured[0], "column": measured[1]},
+        "risk_aversion": _parse_aversion(risk_aversion),
+        "measured": {"path": measured[0], "column": measured[1]} if measured else None,
         "fit": fit or None,
         "method": method,
         "moment": moment,
@@ -85,7 +91,8 @@ def _number_or_text(given: str | None) -> float | str | None:
         return given
 
 
-def _aversion(given: str | None) -> float | str | None:
+def _parse_aversion(given: str | None) -> float | str | None:
+    """Read --risk-aversion, refusing text such as "0,5" in which the comma may be a decimal mark."""
     if given and given.count(",") == 1 and given.replace(",", "").isdigit():
         raise InputError(
             f"--risk-aversion {given} may be one number or two. "
@@ -94,9 +101,12 @@ def _aversion(given: str | None) -> float | str | None:
     return _number_or_text(given)
 
 
-def _known(given: list[str] | None) -> str | dict[str, Any] | None:
-    if not given or (len(given) == 1 and "=" not in given[0]):
-        return given[0] if given else None
+def _parse_known(given: list[str] | None) -> str | dict[str, Any] | None:
+    """Read --known as the name of a column, or as a probability for each label."""
+    if not given:
+        return None
+    if len(given) == 1 and "=" not in given[0]:
+        return given[0]
     pairs = [entry.rpartition("=") for entry in given]
     if not all(label for label, _, _ in pairs):
         raise InputError("--known takes one column, or any number of LABEL=PROBABILITY.")

@@ -47,6 +47,7 @@ def demo(running: Running) -> None:
 
 
 def _make_files(job: Path) -> None:
+    """Write the stores and the job in a scratch folder and then move them, so that no half-made demo is left."""
     import numpy as np
     import xarray as xr
 

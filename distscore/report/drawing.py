@@ -23,17 +23,23 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 GUIDE: dict[str, Any] = {"color": "#777777", "linewidth": 0.8, "linestyle": "--", "zorder": 0}
 
 MOST_BARS = 40
-_MOST_PANELS, _MOST_CURVES, _MOST_MARKERS, _MOST_TICKS = 6, 12, 30, 12
+_MOST_PANELS = 6
+_MOST_CURVES = 12
+_MOST_MARKERS = 30
+_MOST_TICKS = 12
 _LONGEST_LABEL = 40
 
 
 def text(value: Any) -> str:
-    """A label as Matplotlib must be given it: a pair of dollar signs would otherwise start a formula."""
+    """Format a label for Matplotlib, in which a pair of dollar signs would otherwise start a formula."""
     plain = printable(cell_text(value, digits=4))
-    return (plain if len(plain) <= _LONGEST_LABEL else f"{plain[: _LONGEST_LABEL - 1]}…").replace("$", r"\$")
+    if len(plain) > _LONGEST_LABEL:
+        plain = f"{plain[: _LONGEST_LABEL - 1]}…"
+    return plain.replace("$", r"\$")
 
 
 def labels(data: xr.Dataset | xr.DataArray, dim: Hashable) -> list[str]:
+    """Format a dimension's labels for Matplotlib."""
     values = data[dim].values
     return [text(label) for label in (spelled(values) if values.dtype.kind == "m" else data[dim].to_index())]
 
@@ -41,13 +47,18 @@ def labels(data: xr.Dataset | xr.DataArray, dim: Hashable) -> list[str]:
 def chart(
     title: str, data: xr.Dataset, own: Collection[Hashable], draw: Draw, height: float = 3.2, most_columns: int = 3
 ) -> Figure:
-    """`draw` shows the dimensions `own`. Others get a panel for each label, and the title says which do not fit."""
+    """Make a figure whose panels `draw` fills, each with the data along the dimensions `own`.
+
+    Any other dimension gets a panel for each label. If those would be too many, only its first label is shown, and the
+    title says so.
+    """
     across: list[Hashable] = []
     for dim in dict.fromkeys(dim for variable in data.data_vars.values() for dim in variable.dims):
         if dim not in own and data.sizes[dim] > 1 and prod(data.sizes[one] for one in (*across, dim)) <= _MOST_PANELS:
             across.append(dim)
     fixed = [dim for dim in data.dims if dim not in (*own, *across)]
-    if shown := [f"{text(dim)} = {labels(data, dim)[0]}" for dim in fixed if data.sizes[dim] > 1]:
+    shown = [f"{text(dim)} = {labels(data, dim)[0]}" for dim in fixed if data.sizes[dim] > 1]
+    if shown:
         title += f"\nonly at {', '.join(shown)}"
     data = data.isel(dict.fromkeys(fixed, 0)).load()
     panels = [dict(zip(across, at, strict=True)) for at in np.ndindex(*(data.sizes[dim] for dim in across))]
@@ -76,6 +87,7 @@ def interval(result: xr.Dataset, name: str) -> xr.Dataset:
 
 
 def with_error(value: xr.DataArray, error: xr.DataArray | None) -> xr.Dataset:
+    """An `interval` of two standard errors to either side, whose ends are NaN if there is no error."""
     reach = np.nan if error is None else 2 * error
     return xr.Dataset({"value": value, "lower": value - reach, "upper": value + reach})
 
@@ -89,15 +101,17 @@ def each(axes: Axes, data: xr.Dataset, hue: Hashable | None, draw: Callable[[xr.
     picked = np.unique(np.linspace(0, count - 1, min(count, _MOST_CURVES)).round().astype(int))
     colours = COLOURS if len(picked) <= len(COLOURS) else colormaps["viridis"](np.linspace(0, 0.9, len(picked)))
     handles = [draw(data.isel({hue: at}), colour) for at, colour in zip(picked, colours, strict=False)]
-    title = text(hue) + f" ({len(picked)} of {count})" * (len(picked) < count)
-    if axes is axes.figure.axes[0]:
+    title = text(hue)
+    if len(picked) < count:
+        title += f" ({len(picked)} of {count})"
+    if axes is axes.figure.axes[0]:  # the panels share one legend
         names = labels(data, hue)
         options: dict[str, Any] = {"frameon": False, "fontsize": 9, "title_fontsize": 9, "loc": "outside right center"}
         axes.figure.legend(handles, [names[at] for at in picked], title=title, **options)
 
 
 def curves(axes: Axes, data: xr.Dataset, x: Hashable, hue: Hashable | None, label: str) -> None:
-    """Lines through an `interval`, with bands."""
+    """Draw an `interval` along `x` as a line with a band, one for each label of `hue`."""
     is_number = data[x].dtype.kind in "iufM"
     data = data.sortby(x) if is_number else data
     places = data[x].values if is_number else np.arange(data.sizes[x])
@@ -119,7 +133,7 @@ def curves(axes: Axes, data: xr.Dataset, x: Hashable, hue: Hashable | None, labe
 
 
 def dots(axes: Axes, data: xr.Dataset, dim: Hashable, label: str) -> None:
-    """An `interval` for each label, from the top down."""
+    """Draw an `interval` as a dot and a bar for each label, from the top down."""
     places = np.arange(data.sizes[dim])
     axes.hlines(places, data["lower"], data["upper"], color=COLOURS[0], alpha=0.45, linewidth=3)
     axes.plot(data["value"], places, "o", color=COLOURS[0])
@@ -135,6 +149,9 @@ def dot_chart(title: str, data: xr.Dataset, dim: Hashable, draw: Draw) -> Figure
 
 
 def label_ticks(axis: Any, names: list[str]) -> None:
+    """Label the positions 0, 1, ... of an axis, skipping some if they are many and slanting them if they are long."""
     step = ceil(len(names) / _MOST_TICKS)
-    slanted = {"rotation": 30, "ha": "right"} if axis.axis_name == "x" and sum(map(len, names[::step])) > 30 else {}
-    axis.set_ticks(range(0, len(names), step), names[::step], **slanted)
+    shown = names[::step]
+    is_crowded = axis.axis_name == "x" and sum(map(len, shown)) > 30
+    style = {"rotation": 30, "ha": "right"} if is_crowded else {}
+    axis.set_ticks(range(0, len(names), step), shown, **style)

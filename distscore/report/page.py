@@ -5,6 +5,7 @@ import glob
 import io
 import json
 import os
+import threading
 import warnings
 from collections.abc import Iterator
 from importlib import import_module, resources
@@ -31,11 +32,15 @@ _MOST_ROWS = 40
 _CONVENTIONS = ("orientation", "estimator", "kernel", "weighting")
 _SIGNATURE = '<meta name="generator" content="distscore">'
 
+# Matplotlib's settings and the warning filters belong to the process. Two threads that each changed and restored them
+# at once could leave them changed.
+_global_settings_lock = threading.Lock()
+
 
 def plots(result: ResultLike) -> dict[str, Figure]:
     """The plots that suit a job's result, or the store at a path, as Matplotlib figures by name."""
-    result = _opened(result)
-    return dict(_kind(result).plots(result))
+    result = _as_result(result)
+    return dict(_kind_module(result).plots(result))
 
 
 def write_report(result: ResultLike, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -48,12 +53,12 @@ def write_report(result: ResultLike, path: str | os.PathLike[str], *, overwrite:
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is an HTML page, so {path} must end in .html.")
     try:
-        result = _opened(result)
+        result = _as_result(result)
         if path.is_file() and not _is_a_report(path):
-            _require_no_input(path, result)
+            _require_not_an_input(path, result)
             if not overwrite:
                 raise InputError(f"{path} exists and is not a report. Choose another name, or use --overwrite.")
-        content = _page(result).encode()
+        content = _render_page(result).encode()
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     except OSError as error:
@@ -65,8 +70,8 @@ def _is_a_report(path: Path) -> bool:
         return _SIGNATURE.encode() in file.read(1000)
 
 
-def _require_no_input(path: Path, result: xr.Dataset) -> None:
-    """A link may lead to a file that the result does not name, such as its job file or a cluster profile."""
+def _require_not_an_input(path: Path, result: xr.Dataset) -> None:
+    # A link may lead to a file that the result does not name, such as its job file or a cluster profile.
     if path.is_symlink() or path.stat().st_nlink > 1:
         raise InputError(f"{path} is a link to a file that is not a report and may be an input. Choose another name.")
     guard = OutputGuard(str(path))
@@ -76,6 +81,7 @@ def _require_no_input(path: Path, result: xr.Dataset) -> None:
 
 
 def _paths_in(keys: Any) -> Iterator[str]:
+    """Yield every `path` among a job's keys, however deeply it is nested."""
     if isinstance(keys, dict):
         if isinstance(keys.get("path"), str):
             yield keys["path"]
@@ -85,7 +91,7 @@ def _paths_in(keys: Any) -> Iterator[str]:
             yield from _paths_in(table)
 
 
-def _opened(result: ResultLike) -> xr.Dataset:
+def _as_result(result: ResultLike) -> xr.Dataset:
     if not isinstance(result, xr.Dataset):
         return open_results(result)
     if "job" not in result.attrs:
@@ -93,27 +99,29 @@ def _opened(result: ResultLike) -> xr.Dataset:
     return result
 
 
-def _kind(result: xr.Dataset) -> Any:
+def _kind_module(result: xr.Dataset) -> Any:
+    """Import the module of `report.kinds` that describes this result."""
     job = json.loads(result.attrs["job"])
     return import_module(f"distscore.report.kinds.{job.get('experiment', job['kind']).replace('-', '_')}")
 
 
-def _page(result: xr.Dataset) -> str:
+def _render_page(result: xr.Dataset) -> str:
     source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     main = result[headline(result)]
     template: jinja2.Template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     return template.render(
         attrs=result.attrs,
-        finding=_kind(result).finding(result),
+        finding=_kind_module(result).finding(result),
         notes=result.attrs.get("notes", "").splitlines(),
         conventions={name: _conventions(variable) for name, variable in main.data_vars.items()},
-        figures=[(figure.get_suptitle(), _encoded(figure)) for figure in plots(result).values()],
+        figures=[(figure.get_suptitle(), _encode_figure(figure)) for figure in plots(result).values()],
         tables=[_table(part) for part in by_dimensions(main)],
         job=tomli_w.dumps(json.loads(result.attrs["job"])),
     )
 
 
 def _conventions(variable: xr.DataArray) -> tuple[str, str]:
+    """Return what a variable means, and a line that says how it was computed and which way is better."""
     attrs = variable.attrs
     stated = [
         f"{key}: {attrs[key]}".removeprefix("orientation: ") for key in _CONVENTIONS if attrs.get(key, "none") != "none"
@@ -130,10 +138,10 @@ def _table(part: xr.Dataset) -> dict[str, Any]:
     }
 
 
-def _encoded(figure: Figure) -> str:
-    """As SVG whose text the browser sets, since it has fonts for scripts that Matplotlib's lack."""
+def _encode_figure(figure: Figure) -> str:
+    """Encode a figure as SVG in base64. The browser sets its text, since it has fonts that Matplotlib lacks."""
     image = io.BytesIO()
-    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+    with _global_settings_lock, matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure.savefig(image, format="svg", dpi=150, metadata={"Date": None})
     return base64.b64encode(image.getvalue()).decode()

@@ -14,7 +14,7 @@ _CELLS_AT_ONCE = 100_000
 
 
 def by_dimensions(result: xr.Dataset) -> list[xr.Dataset]:
-    """Variables with the same dimensions share a table. Any other would be repeated down the rows."""
+    """Split a result into tables of variables with the same dimensions, so that none is repeated down the rows."""
     groups: dict[frozenset[Hashable], list[Hashable]] = {}
     for name, variable in result.data_vars.items():
         groups.setdefault(frozenset(variable.dims), []).append(name)
@@ -22,15 +22,17 @@ def by_dimensions(result: xr.Dataset) -> list[xr.Dataset]:
 
 
 def columns(part: xr.Dataset) -> list[Hashable]:
+    """The names of a table's columns: its dimensions, its other coordinates, and then its variables."""
     return [*dict.fromkeys([*_dims(part), *part.coords]), *part.data_vars]
 
 
 def cells(part: xr.Dataset) -> int:
+    """How many records a table has."""
     return prod(part.sizes.values())
 
 
 def frames(part: xr.Dataset) -> Iterator[pd.DataFrame]:
-    """The records of one of `by_dimensions`, a slab at a time, so that only those that are used are read."""
+    """Yield the records of a table from `by_dimensions`, a slab at a time, so that only those used are read."""
     part = part.assign_coords({dim: np.arange(size) for dim, size in part.sizes.items() if dim not in part.coords})
     if cells(part) <= _CELLS_AT_ONCE:
         yield _frame(part)

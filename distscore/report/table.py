@@ -20,6 +20,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 @dataclass(frozen=True)
 class Order:
+    """Which records to write: sorted by which column, and how many."""
+
     sort: str | None = None
     descending: bool = False
     limit: int | None = None
@@ -29,6 +31,7 @@ class Order:
             raise InputError("--descending needs --sort COLUMN.")
 
     def applied(self, part: xr.Dataset, usual_limit: int | None = None) -> Iterator[pd.DataFrame]:
+        """Yield a table's records in this order, a slab at a time. `usual_limit` holds if there is no other."""
         left = self.limit or usual_limit or cells(part)
         slabs = frames(part)
         if self.sort in columns(part):
@@ -36,7 +39,8 @@ class Order:
             slabs = iter([self._sorted(pd.concat(best))])
         for slab in slabs:
             yield slab.head(left)
-            if (left := left - len(slab)) <= 0:
+            left -= len(slab)
+            if left <= 0:
                 return
 
     def _sorted(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -44,11 +48,12 @@ class Order:
 
 
 def written(result: xr.Dataset, form: Format) -> str:
+    """Format a whole result as one string."""
     return "".join(pieces([result], form, Order())).rstrip("\n")
 
 
 def pieces(results: Sequence[xr.Dataset], form: Format, order: Order) -> Iterator[str]:
-    """The text, in pieces, so that a large result is never in memory at once."""
+    """Format results as pieces of text, so that a large one is never in memory at once."""
     parts = [part for result in results for part in by_dimensions(result)]
     labels = dict.fromkeys(name for part in parts for name in columns(part) if name not in part.data_vars)
     names = list(labels | dict.fromkeys(name for part in parts for name in part.data_vars))
@@ -56,28 +61,33 @@ def pieces(results: Sequence[xr.Dataset], form: Format, order: Order) -> Iterato
         require_choice("column", order.sort, names)
     slabs = (slab for part in parts for slab in order.applied(part))
     if form == "csv":
-        return _csv(slabs, names)
-    return _json(slabs) if form == "json" else iter(["\n\n".join(_table(part, order) for part in parts) + "\n"])
+        return _as_csv(slabs, names)
+    if form == "json":
+        return _as_json(slabs)
+    tables = [_as_table(part, order) for part in parts]
+    return iter(["\n\n".join(tables) + "\n"])
 
 
-def _csv(slabs: Iterable[pd.DataFrame], names: list[Any]) -> Iterator[str]:
-    yield pd.DataFrame(columns=list(map(_for_spreadsheet, names))).to_csv(index=False, lineterminator="\n")
+def _as_csv(slabs: Iterable[pd.DataFrame], names: list[Any]) -> Iterator[str]:
+    yield pd.DataFrame(columns=list(map(_escape_formula, names))).to_csv(index=False, lineterminator="\n")
     for slab in slabs:
-        texts = {name: slab[name].map(_for_spreadsheet) for name in slab if slab[name].dtype.kind not in "biufM"}
+        texts = {name: slab[name].map(_escape_formula) for name in slab if slab[name].dtype.kind not in "biufM"}
         yield slab.assign(**texts).reindex(columns=names).to_csv(index=False, header=False, lineterminator="\n")
 
 
-def _json(slabs: Iterable[pd.DataFrame]) -> Iterator[str]:
-    """JSON has no NaN and no infinity, so they are null."""
+def _as_json(slabs: Iterable[pd.DataFrame]) -> Iterator[str]:
+    """Format the records as one JSON array. JSON has no NaN and no infinity, so those are null."""
     yield "["
     for number, slab in enumerate(slabs):
         finite = slab.replace([np.inf, -np.inf], np.nan)
         records = finite.astype(object).where(finite.notna(), None).to_dict("records")
-        yield ",\n " * (number > 0) + ",\n ".join(json.dumps(record, default=cell_text) for record in records)
+        if number > 0:
+            yield ",\n "
+        yield ",\n ".join(json.dumps(record, default=cell_text) for record in records)
     yield "]\n"
 
 
-def _table(part: xr.Dataset, order: Order) -> str:
+def _as_table(part: xr.Dataset, order: Order) -> str:
     frame = pd.concat(order.applied(part, _USUAL_TABLE_ROWS))
     shown = aligned(
         [list(frame.columns), *frame.itertuples(index=False)], [dtype.kind in "iuf" for dtype in frame.dtypes]
@@ -87,20 +97,26 @@ def _table(part: xr.Dataset, order: Order) -> str:
 
 
 def aligned(rows: Sequence[Sequence[Any]], to_right: Sequence[bool]) -> str:
+    """Format rows as text in padded columns. `to_right` says which columns are aligned to the right."""
     texts = [[printable(cell_text(value)) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    layout = "  ".join(
-        f"{{:{'>' if right else '<'}{width or 1}}}" for width, right in zip(widths, to_right, strict=True)
-    )
-    return "\n".join(layout.format(*row).rstrip() for row in texts)
+    lines = []
+    for row in texts:
+        padded = [
+            text.rjust(width or 1) if is_right else text.ljust(width or 1)
+            for text, width, is_right in zip(row, widths, to_right, strict=True)
+        ]
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
 
 
 def cell_text(value: Any, digits: int = 6) -> str:
+    """Format one value: a float to this many digits, and a time at midnight as its date."""
     if isinstance(value, float | np.floating):
         return f"{value:.0f}" if 10**digits <= abs(float(value)) < 1e12 else f"{value:.{digits}g}"
     return value.isoformat().removesuffix("T00:00:00") if hasattr(value, "isoformat") else str(value)
 
 
-def _for_spreadsheet(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
+def _escape_formula(value: Any) -> Any:
+    """Put an apostrophe before a label that a spreadsheet would otherwise run as a formula."""
     return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value

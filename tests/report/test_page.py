@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 import distscore as ds
-from distscore.report.page import _kind
+from distscore.report.page import _kind_module
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 EXPECTED = {
@@ -55,7 +55,7 @@ def test_any_selection_has_a_finding_and_plots(sample):
     _, _, result = sample
     for end in (0, -1):
         narrow = result.isel({dim: [end] for dim in result.dims if dim not in ("bin", "lat", "lon")})
-        assert _kind(narrow).finding(narrow).endswith(".")
+        assert _kind_module(narrow).finding(narrow).endswith(".")
         assert ds.plots(narrow)
 
 
@@ -73,4 +73,4 @@ def test_only_a_report_is_replaced_unasked(sample, tmp_path):
 
 @pytest.mark.parametrize("sample", ["score"], indirect=True)
 def test_one_selected_model_is_not_ranked(sample):
-    assert _kind(sample[2]).finding(sample[2].isel(model=[1])).startswith("Over 72 cases, the CRPS is")
+    assert _kind_module(sample[2]).finding(sample[2].isel(model=[1])).startswith("Over 72 cases, the CRPS is")

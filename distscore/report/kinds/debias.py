@@ -36,22 +36,24 @@ def plots(result: xr.Dataset) -> Plots:
     data = result[["estimate", "lower", "upper", "naive"]].rename(estimate="value")
     data = data if groups else data.expand_dims(group=["all reports"])
     rows = groups[0] if groups else "group"
-    which = f", for the first {MOST_BARS}" * (data.sizes[rows] > MOST_BARS)
-    title = f"Estimated mean belief, with its interval, and the mean report (×){which}"
+    title = "Estimated mean belief, with its interval, and the mean report (×)"
+    if data.sizes[rows] > MOST_BARS:
+        title += f", for the first {MOST_BARS}"
     yield (
         "estimates",
-        dot_chart(title, data.head({rows: MOST_BARS}), rows, partial(_estimates, rows)),
+        dot_chart(title, data.head({rows: MOST_BARS}), rows, partial(_draw_estimates, rows)),
     )
-    yield from shading(result)
+    yield from shading_plots(result)
     sensitivity = with_error(result["sensitivity"], None)
-    draw = partial(_sensitivity, groups[0] if groups else None)
+    draw = partial(_draw_sensitivity, groups[0] if groups else None)
     yield (
         "sensitivity",
         chart("The estimate if risk aversion is misjudged", sensitivity, ("multiple", *groups[:1]), draw),
     )
 
 
-def shading(result: xr.Dataset) -> Plots:
+def shading_plots(result: xr.Dataset) -> Plots:
+    """Plot the mean report against the belief, if the result holds it. Curves that are all alike are drawn once."""
     if "expected_report" in result:
         curve = result["expected_report"]
         alike = [dim for dim in curve.dims if dim != "probability" and (curve == curve.isel({dim: 0})).all()]
@@ -59,22 +61,22 @@ def shading(result: xr.Dataset) -> Plots:
         hue = next((dim for dim in reports.dims if dim != "probability"), None)
         yield (
             "shading",
-            chart("How beliefs are shaded into reports", reports, ("probability", hue), partial(_shading, hue)),
+            chart("How beliefs are shaded into reports", reports, ("probability", hue), partial(_draw_shading, hue)),
         )
 
 
-def _estimates(rows: Hashable, axes: Axes, data: xr.Dataset) -> None:
+def _draw_estimates(rows: Hashable, axes: Axes, data: xr.Dataset) -> None:
     dots(axes, data, rows, "probability")
     axes.plot(data["naive"], range(data.sizes[rows]), "x", color=COLOURS[1])
 
 
-def _shading(hue: Hashable | None, axes: Axes, data: xr.Dataset) -> None:
+def _draw_shading(hue: Hashable | None, axes: Axes, data: xr.Dataset) -> None:
     curves(axes, data, "probability", hue, "expected report")
     axes.axline((0, 0), (1, 1), **GUIDE)
     axes.set(xlabel="belief", xscale="linear", xlim=(0, 1), ylim=(0, 1))
 
 
-def _sensitivity(hue: Hashable | None, axes: Axes, data: xr.Dataset) -> None:
+def _draw_sensitivity(hue: Hashable | None, axes: Axes, data: xr.Dataset) -> None:
     curves(axes, data, "multiple", hue, "estimate")
     axes.axvline(1, **GUIDE)
     axes.set_xlabel("multiple of the risk aversion used")

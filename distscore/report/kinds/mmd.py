@@ -18,7 +18,8 @@ def finding(result: xr.Dataset) -> str:
         return f"Of {values.sizes['group']} groups, {pair} differ most, with an MMD² of {number(values[at])}."
     size = f"MMD² is {extent(values)}"
     if "standard_error" in result:
-        size += f", with a standard error {'of ' * (values.size == 1)}{extent(result['standard_error'])}"
+        preposition = "of " if values.size == 1 else ""
+        size += f", with a standard error {preposition}{extent(result['standard_error'])}"
     if "pvalue" not in result:
         return f"{size}; it is near 0 for samples of one distribution, and no test was run."
     verdict = "x and y differ" if result["pvalue"] <= _LEVEL else "The test finds no difference between x and y"
@@ -28,37 +29,37 @@ def finding(result: xr.Dataset) -> str:
 def plots(result: xr.Dataset) -> Plots:
     estimate = with_error(result["mmd2"], result.get("standard_error"))
     if "other_group" in estimate.dims:
-        yield "matrix", chart("MMD² between groups", estimate, ("group", "other_group"), _matrix, height=4.4)
+        yield "matrix", chart("MMD² between groups", estimate, ("group", "other_group"), _draw_matrix, height=4.4)
     elif "bandwidth" in estimate.dims:
-        yield "bandwidths", chart("MMD² by bandwidth", estimate, ["bandwidth"], _by_bandwidth)
+        yield "bandwidths", chart("MMD² by bandwidth", estimate, ["bandwidth"], _draw_bandwidths)
     elif "standard_error" in result and "pvalue" not in result:
-        yield "estimate", chart("MMD², with two standard errors", estimate, (), _estimate, height=1.2)
+        yield "estimate", chart("MMD², with two standard errors", estimate, (), _draw_estimate, height=1.2)
     if "null_distribution" in result:
         null = result[["null_distribution", "statistic"]]
-        yield "null", chart("The statistic beside its values under permutation", null, ["permutation"], _null)
+        yield "null", chart("The statistic beside its values under permutation", null, ["permutation"], _draw_null)
     if "witness" in result:
         witness = result[[name for name in ("witness", "witness_point") if name in result]]
         title = "The witness function: above 0 where x is denser than y"
-        yield "witness", chart(title, witness, ("side", "rank", "feature"), _witness)
+        yield "witness", chart(title, witness, ("side", "rank", "feature"), _draw_witness)
 
 
-def _matrix(axes: Axes, data: xr.Dataset) -> None:
+def _draw_matrix(axes: Axes, data: xr.Dataset) -> None:
     axes.figure.colorbar(axes.imshow(data["value"], cmap="Blues"), ax=axes, shrink=0.8)
     label_ticks(axes.xaxis, labels(data, "other_group"))
     label_ticks(axes.yaxis, labels(data, "group"))
 
 
-def _by_bandwidth(axes: Axes, data: xr.Dataset) -> None:
+def _draw_bandwidths(axes: Axes, data: xr.Dataset) -> None:
     curves(axes, data, "bandwidth", None, "MMD²")
     axes.axhline(0, **GUIDE)
 
 
-def _estimate(axes: Axes, data: xr.Dataset) -> None:
+def _draw_estimate(axes: Axes, data: xr.Dataset) -> None:
     dots(axes, data.expand_dims(pair=["x and y"]), "pair", "MMD²")
     axes.axvline(0, **GUIDE)
 
 
-def _null(axes: Axes, data: xr.Dataset) -> None:
+def _draw_null(axes: Axes, data: xr.Dataset) -> None:
     null = data["null_distribution"].values
     counts, edges = np.histogram(null[np.isfinite(null)], 30)
     axes.stairs(counts, edges, fill=True, color=COLOURS[0], label="permuted")
@@ -67,8 +68,9 @@ def _null(axes: Axes, data: xr.Dataset) -> None:
     axes.legend(frameon=False)
 
 
-def _witness(axes: Axes, data: xr.Dataset) -> None:
-    features, values = data.sizes.get("feature", 0), data["witness"]
+def _draw_witness(axes: Axes, data: xr.Dataset) -> None:
+    features = data.sizes.get("feature", 0)
+    values = data["witness"]
     if features > 1:
         reach = float(abs(values).max()) or 1
         x, y = data["witness_point"].values.reshape(-1, features).T[:2]

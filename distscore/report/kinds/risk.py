@@ -8,14 +8,15 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from distscore.report.drawing import GUIDE, Plots, chart, curves, dot_chart, dots, each, interval
-from distscore.report.kinds.debias import shading
+from distscore.report.kinds.debias import shading_plots
 from distscore.report.wording import extent, label, number
 
 _STATISTICS = {"bias": "Bias", "rmse": "RMSE", "coverage": "Coverage of the interval"}
 
 
 def finding(result: xr.Dataset) -> str:
-    bias, count = result["bias"], f"{int(result['n_replications'].max()):,}"
+    bias = result["bias"]
+    count = f"{int(result['n_replications'].max()):,}"
     if "estimator" not in bias.dims:
         return f"Over {count} replications, the bias is {extent(bias)} and the coverage {extent(result['coverage'])}."
     setting = ""
@@ -24,7 +25,8 @@ def finding(result: xr.Dataset) -> str:
         setting = f" of {int(bias['forecasters']):,} forecasters"
     worst = abs(bias).max([dim for dim in bias.dims if dim != "estimator"])
     sizes = ", ".join(f"{number(size)} for {label(worst, 'estimator', at)}" for at, size in enumerate(worst))
-    return f"Over {count} replications{setting}, the {'largest ' * (bias.ndim > 1)}absolute bias is {sizes}."
+    measure = "largest absolute bias" if bias.ndim > 1 else "absolute bias"
+    return f"Over {count} replications{setting}, the {measure} is {sizes}."
 
 
 def plots(result: xr.Dataset) -> Plots:
@@ -33,29 +35,34 @@ def plots(result: xr.Dataset) -> Plots:
     along = "forecasters" if "forecasters" in swept else along
     hue = "estimator" if "estimator" in result.dims else next((dim for dim in swept if dim != along), None)
     guides = {"bias": 0.0, "coverage": json.loads(result.attrs["job"]).get("level", 0.95)}
-    yield from shading(result)
+    yield from shading_plots(result)
     for name, title in _STATISTICS.items():
-        heading, data = f"{title}, with two standard errors", interval(result, name)
-        draw = partial(_statistic, name, along, hue, guides.get(name))
-        if along or hue:
-            yield name, chart(heading, data, (along, hue), draw) if along else dot_chart(heading, data, hue, draw)
+        heading = f"{title}, with two standard errors"
+        data = interval(result, name)
+        draw = partial(_draw_statistic, name, along, hue, guides.get(name))
+        if along:
+            yield name, chart(heading, data, (along, hue), draw)
+        elif hue:
+            yield name, dot_chart(heading, data, hue, draw)
     spread = result[["histogram", "bin_centre", "truth"]]
-    yield "histogram", chart("The estimates, and the truth", spread, ("bin", hue), partial(_histogram, hue))
+    yield "histogram", chart("The estimates, and the truth", spread, ("bin", hue), partial(_draw_histogram, hue))
 
 
-def _statistic(
+def _draw_statistic(
     name: str, along: Hashable | None, hue: Hashable | None, guide: float | None, axes: Axes, data: xr.Dataset
 ) -> None:
     if along:
         curves(axes, data, along, hue, name)
+        if guide is not None:
+            axes.axhline(guide, **GUIDE)
     else:
         dots(axes, data, hue, name)
-    if guide is not None:
-        (axes.axhline if along else axes.axvline)(guide, **GUIDE)
+        if guide is not None:
+            axes.axvline(guide, **GUIDE)
 
 
-def _histogram(hue: Hashable | None, axes: Axes, data: xr.Dataset) -> None:
-    """Each cell has bins of its own, so the curves are scaled to one height."""
+def _draw_histogram(hue: Hashable | None, axes: Axes, data: xr.Dataset) -> None:
+    """Draw each cell's histogram, scaled to one height since each has bins of its own."""
 
     def draw(one: xr.Dataset, colour: object) -> object:
         axes.axvline(float(one["truth"]), **GUIDE)

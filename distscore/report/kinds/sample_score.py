@@ -12,8 +12,9 @@ _PAYMENTS = {"profit": "Profit on the wager", "payoff": "Payoff from the market"
 
 
 def finding(result: xr.Dataset) -> str:
-    scores = _by_report(result)["sample_score"]
-    against = f"against {int(result['n_outcomes']):,} outcome{'s' * (int(result['n_outcomes']) != 1)}"
+    scores = _stack_reports(result)["sample_score"]
+    outcomes = int(result["n_outcomes"])
+    against = "against 1 outcome" if outcomes == 1 else f"against {outcomes:,} outcomes"
     if scores.sizes["report"] == 1:
         return f"The report's sample score {against} is {extent(scores)}; higher is better."
     setting = f" at bandwidth {label(scores, 'bandwidth', 0)}" if "bandwidth" in scores.dims else ""
@@ -26,23 +27,24 @@ def finding(result: xr.Dataset) -> str:
 
 
 def plots(result: xr.Dataset) -> Plots:
-    result = _by_report(result)
-    scores, count = with_error(result["sample_score"], result.get("standard_error")), result.sizes["report"]
+    result = _stack_reports(result)
+    scores = with_error(result["sample_score"], result.get("standard_error"))
+    count = result.sizes["report"]
     if count == 1 and "bandwidth" in scores.dims:
         draw = partial(curves, x="bandwidth", hue=None, label="sample score")
         yield "bandwidths", chart("Sample score by bandwidth", scores, ["bandwidth"], draw)
         return
     which = f", the best {MOST_BARS} of {count:,}" if count > MOST_BARS else ""
-    draw = partial(_ranking, "sample score (higher is better)")
+    draw = partial(_draw_ranking, "sample score (higher is better)")
     yield "leaderboard", dot_chart(f"Sample scores{which}", scores, "report", draw)
     for name, title in _PAYMENTS.items():
         if name in result:
             paid = with_error(result[name], None)
-            yield name, dot_chart(title + which, paid, "report", partial(_payments, name))
+            yield name, dot_chart(title + which, paid, "report", partial(_draw_payments, name))
 
 
-def _by_report(result: xr.Dataset) -> xr.Dataset:
-    """With the dimensions that tell reports apart as one, whose labels are text."""
+def _stack_reports(result: xr.Dataset) -> xr.Dataset:
+    """Stack the dimensions that tell reports apart into one, "report", whose labels are text."""
     names = [name for name in ("sample_score", "standard_error", *_PAYMENTS) if name in result]
     dims = [dim for dim in result["sample_score"].dims if dim != "bandwidth"]
     if not dims:
@@ -53,10 +55,10 @@ def _by_report(result: xr.Dataset) -> xr.Dataset:
     return flat.assign(n_outcomes=result["n_outcomes"].variable)
 
 
-def _ranking(meaning: str, axes: Axes, data: xr.Dataset) -> None:
+def _draw_ranking(meaning: str, axes: Axes, data: xr.Dataset) -> None:
     dots(axes, data.sortby(-data["value"]).head(report=MOST_BARS), "report", meaning)
 
 
-def _payments(meaning: str, axes: Axes, data: xr.Dataset) -> None:
-    _ranking(meaning, axes, data)
+def _draw_payments(meaning: str, axes: Axes, data: xr.Dataset) -> None:
+    _draw_ranking(meaning, axes, data)
     axes.axvline(0, **GUIDE)
