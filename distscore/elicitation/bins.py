@@ -1,14 +1,19 @@
 """Equal bins between two limits, and the kernel whose sample score is their quadratic score."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from distscore.core.arrays import Array, Data
+from distscore.core.arrays import Array
 from distscore.core.errors import InputError
 from distscore.elicitation import checks
 from distscore.kernels.custom import Delta
+
+if TYPE_CHECKING:
+    from distscore.core.types import InMemory
 
 
 @dataclass(frozen=True)
@@ -18,14 +23,16 @@ class Bins(Delta):
     counts: tuple[int, ...]
     low: tuple[float, ...]
     high: tuple[float, ...]
-    bounded: ClassVar[bool] = False  # not by 1
+    bounded: ClassVar[bool] = False  # the flag promises values of at most 1
 
     @classmethod
-    def of(cls, bins: Data, limits: Data, features: int) -> Self:
-        counts, ends = checks.whole("The number of bins", bins), checks.finite("The limits", limits)
+    def of(cls, bins: InMemory, limits: InMemory, features: int) -> Self:
+        counts = checks.check_whole("The number of bins", bins)
+        ends = checks.check_finite("The limits", limits)
         if counts.shape not in ((), (features,)) or ends.shape not in ((2,), (features, 2)):
             raise InputError(f"Give one number of bins and one pair of limits, or one for each of {features} features.")
-        counts, (low, high) = np.broadcast_to(counts, features), np.broadcast_to(ends, (features, 2)).T
+        counts = np.broadcast_to(counts, features)
+        low, high = np.broadcast_to(ends, (features, 2)).T
         if (low >= high).any():
             raise InputError(f"The limits must be (low, high), with low below high, not {limits!r}.")
         if np.log2(counts).sum() > 62 or abs(np.log10((high - low) / counts).sum()) > 100:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from distscore.core.arrays import Array, Data, is_labelled, is_lazy, is_pandas
+from distscore.core.arrays import Array, is_labelled, is_lazy, is_pandas
 from distscore.core.errors import InputError
-from distscore.elicitation.forms import as_samples, coded, rows_of, shaped_like
+from distscore.elicitation.forms import as_samples, encode_categories, load_rows, restore_features
 from distscore.engine.combined import joined
 from distscore.engine.layout import Computation, Layout
 from distscore.engine.plan import PartialResult
@@ -36,7 +36,7 @@ class Entries:
 
     @classmethod
     def of_rows(cls, like: Side, reports: Sequence[Array], coords: Mapping[str, Any]) -> "Entries":
-        """Each report is (row, feature), with the features of `like` and no NaN."""
+        """Gather reports that are each (row, feature), with the features of `like` and no NaN."""
         classes = np.array([(len(rows) - 1).bit_length() for rows in reports])
         batches = []
         for size_class in np.unique(classes):
@@ -45,25 +45,29 @@ class Entries:
             for target, rows in zip(padded, members, strict=True):
                 target[: len(rows)] = rows
             name = f"reports of up to {padded.shape[1]:,} samples"
-            data = shaped_like(like, padded, FORECASTER)
+            data = restore_features(like, padded, FORECASTER)
             batches.append(side(name, data, sample_dim=1, set_dim=0, nan_policy="omit"))
         order = classes.argsort(kind="stable").argsort()
         return cls(batches, {FORECASTER: len(reports)}, coords, is_labelled=True, order=order, is_padded=True)
 
-    def scored(self, score: Callable[[Side], Computation]) -> Computation:
-        """`score` gives the computation for one batch, whose fields have the reports on their last axis or none."""
+    def score_batches(self, score: Callable[[Side], Computation]) -> Computation:
+        """Join the computations that `score` gives for each batch into one for all the reports.
+
+        A field that depends on the report must have the reports on its last axis.
+        """
         parts = {batch.samples.name: score(batch) for batch in self.batches}
         first = next(iter(parts.values()))
         if self.order is None:
             return first
-        own, fields = next(iter(self.batches[0].set_sizes)), dict(first.layout.fields)
-        by_report = [name for name, field in fields.items() if own in field.dims]
+        batch_dim = next(iter(self.batches[0].set_sizes))
+        fields = dict(first.layout.fields)
+        by_report = [name for name, field in fields.items() if batch_dim in field.dims]
         fields |= {name: replace(fields[name], dims=(*fields[name].dims[:-1], self.dim)) for name in by_report}
         if self.is_padded:
             fields.pop("omitted_samples", None)  # it would count the padding
         plan = joined({name: part.plan.then(part.layout.shaped) for name, part in parts.items()})
         layout = Layout(fields, {**first.layout.sizes, **self.sizes}, {**first.layout.coords, **self.coords})
-        return Computation(plan.then(partial(_in_order, by_report, self.order)), layout)
+        return Computation(plan.then(partial(_join_batches, by_report, self.order)), layout)
 
     @property
     def dim(self) -> str:
@@ -77,8 +81,8 @@ class Entries:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How the Python functions read their arguments."""
+class ReportReader:
+    """Turns the reports and outcomes that a Python function is given into sample sets."""
 
     kernel: Kernel
     sample_dim: Dims
@@ -86,45 +90,48 @@ class Reading:
     draws: int
     seed: int
 
-    def report(self, name: str, data: Data, weights: Data = None, set_dim: Dims = None) -> Side:
+    def read_report(self, name: str, data: Any, weights: Any = None, set_dim: Dims = None) -> Side:
         samples = as_samples(data, self.kernel, self.draws, self.seed)
         sample_dim = self.sample_dim if hasattr(data, "__len__") else None  # what is drawn has its samples first
         return side(name, samples, weights=weights, sample_dim=sample_dim, set_dim=set_dim, nan_policy=self.nan_policy)
 
-    def entries(self, reports: Data, forecaster_dim: Dims, weights: Data = None) -> Entries:
-        """From one array, or a mapping of names to reports."""
+    def read_entries(self, reports: Any, forecaster_dim: Dims, weights: Any = None) -> Entries:
+        """Read several reports from one array, or from a mapping of names to reports."""
         if not isinstance(reports, Mapping) or is_labelled(reports):
             set_dim = USUAL_SET_DIMS if forecaster_dim is None else forecaster_dim
-            return Entries.of_array(self.report("report", reports, weights, set_dim))
+            return Entries.of_array(self.read_report("report", reports, weights, set_dim))
         if weights is not None:
             raise InputError("Weights need the reports in one array, not in a mapping.")
         if not reports:
             raise InputError("There are no reports.")
-        sides = [self.report(f"the report of {name!r}", report) for name, report in reports.items()]
+        sides = [self.read_report(f"the report of {name!r}", report) for name, report in reports.items()]
         like = next((one for one in sides if one.array is not None), sides[0])
         names = np.fromiter(reports, object, len(reports))
-        return Entries.of_rows(like, [rows_of(matched(like, one)) for one in sides], {FORECASTER: names})
+        return Entries.of_rows(like, [load_rows(matched(like, one)) for one in sides], {FORECASTER: names})
 
-    def participants(self, reports: Data, forecaster_dim: Dims) -> Entries:
-        """As `entries`, but a list holds a report for each forecaster, and so does an unlabelled first axis."""
+    def read_participants(self, reports: Any, forecaster_dim: Dims) -> Entries:
+        """As `read_entries`, but a list holds a report for each forecaster, and so does an unlabelled first axis."""
         if isinstance(reports, list | tuple):
             reports = dict(enumerate(reports))
         elif forecaster_dim is None and (isinstance(reports, np.ndarray) or is_lazy(reports)) and reports.ndim:
             import xarray as xr
 
             reports = xr.DataArray(reports).rename(dim_0=FORECASTER)
-        return self.entries(reports, forecaster_dim)
+        return self.read_entries(reports, forecaster_dim)
 
-    def outcomes(self, outcomes: Data, entries: Entries, weights: Data = None) -> Side:
-        outcomes, samples = coded(outcomes, self.kernel), entries.batches[0].samples
-        is_one = _has_shape(outcomes, [samples.shape[axis] for axis in samples.feature_axes])
+    def read_outcomes(self, outcomes: Any, entries: Entries, weights: Any = None) -> Side:
+        """Read a sample set of outcomes, or a single one, which has the shape of one of the reports' samples."""
+        outcomes = encode_categories(outcomes, self.kernel)
+        samples = entries.batches[0].samples
+        is_one = _is_single_outcome(outcomes, [samples.shape[axis] for axis in samples.feature_axes])
         if is_one and is_pandas(outcomes) and outcomes.ndim == 1:  # a row of a DataFrame
-            outcomes, is_one = outcomes.to_frame().T, False
+            outcomes = outcomes.to_frame().T
+            is_one = False
         sample_dim = () if is_one else self.sample_dim
         return side("outcomes", outcomes, weights=weights, sample_dim=sample_dim, nan_policy=self.nan_policy)
 
 
-def _has_shape(outcomes: Data, features: list[int]) -> bool:
+def _is_single_outcome(outcomes: Any, features: list[int]) -> bool:
     """Whether the outcomes have no dimension besides the features."""
     if hasattr(outcomes, "data_vars"):
         return False
@@ -134,5 +141,5 @@ def _has_shape(outcomes: Data, features: list[int]) -> bool:
         return False
 
 
-def _in_order(by_report: list[str], order: Array, parts: list[PartialResult]) -> PartialResult:
+def _join_batches(by_report: list[str], order: Array, parts: list[PartialResult]) -> PartialResult:
     return parts[-1] | {name: np.concatenate([part[name] for part in parts], -1)[..., order] for name in by_report}

@@ -5,10 +5,10 @@ from typing import Literal, Self
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from distscore.core.errors import InputError
-from distscore.elicitation.market import market_round
+from distscore.elicitation.market import plan_market
 from distscore.elicitation.report_spec import ReportSpec
-from distscore.elicitation.score import Sampling, score_reports
-from distscore.elicitation.wagering import wagering_round
+from distscore.elicitation.score import PairSampling, score_reports
+from distscore.elicitation.wagering import plan_wagering
 from distscore.engine.layout import Computation
 from distscore.gram.arguments import Side
 from distscore.gram.spec import GramJob, KernelSpec, SamplesSpec
@@ -38,7 +38,8 @@ class SampleScoreJob(GramJob):
 
     @model_validator(mode="after")
     def _has_one_purpose(self) -> Self:
-        if len(given := [key for key in ("wagering", "market", "pairs_per_row") if getattr(self, key)]) > 1:
+        given = [key for key in ("wagering", "market", "pairs_per_row") if getattr(self, key)]
+        if len(given) > 1:
             raise InputError(f"A job takes {given[0]} or {given[1]}, not both.")
         if self.wagering and self.fee:
             raise InputError("Wagering takes no fee, since a forecaster could then lose more than the wager.")
@@ -49,18 +50,18 @@ class SampleScoreJob(GramJob):
     def computation(self, catalog: Catalog) -> Computation:
         outcomes = self.outcomes.open("outcomes", self.intake(catalog))
         if self.wagering:
-            return self._wagering_round(self.wagering, outcomes, catalog)
+            return self._plan_wagering(self.wagering, outcomes, catalog)
         entries = self.report.entries(self.intake(catalog))
         if self.market:
             opening = self.market.opening.open("opening", self.intake(catalog))
             entries = self.report.in_order_of_arrival(entries, catalog)
-            return market_round(entries, opening, outcomes, self.summing, self.market.liquidity, self.fee)
-        sampling = Sampling(self.pairs_per_row, self.cross_pairs) if self.pairs_per_row else None
+            return plan_market(entries, opening, outcomes, self.summing, self.market.liquidity, self.fee)
+        sampling = PairSampling(self.pairs_per_row, self.cross_pairs) if self.pairs_per_row else None
         return score_reports(entries, outcomes, self.summing, self.fee, sampling)
 
-    def _wagering_round(self, wagering: WageringSpec, outcomes: Side, catalog: Catalog) -> Computation:
+    def _plan_wagering(self, wagering: WageringSpec, outcomes: Side, catalog: Catalog) -> Computation:
         wagers = wagering.wagers
         report = self.report.besides(wagers, catalog) if isinstance(wagers, str) else self.report
         entries = report.entries(self.intake(catalog))
         stakes = report.by_forecaster(wagers, entries, catalog) if isinstance(wagers, str) else wagers
-        return wagering_round(entries, outcomes, self.summing, stakes)
+        return plan_wagering(entries, outcomes, self.summing, stakes)

@@ -17,7 +17,7 @@ _FEWEST_PANEL_ROWS = 256
 
 @dataclass(frozen=True)
 class LogSums(Stage):
-    """Its `sums` hold, for each set of x and each panel of y, the sum over y of log Σₓ k(x, y) for the Gaussian."""
+    """Sums log Σₓ k(x, y) over y, for the Gaussian. `sums` has a value for each set of x and each panel of y."""
 
     x: Samples
     y: Samples
@@ -33,10 +33,13 @@ class LogSums(Stage):
 
     @cached_property
     def _panels(self) -> tuple[Panels, Panels]:
-        """Whole sets of x, and several only where one panel holds all of y."""
+        """The panels of x, which hold whole sets, and those of y."""
         pairs = self.x.size * self.y.size * unit_seconds(self.seconds) / self.seconds
-        y = self.y.panels(min(self.y.block_rows, max(_FEWEST_PANEL_ROWS, pairs // self.x.rows)))
-        return self.x.panels(max(self.x.rows, min(self.x.block_rows, pairs // self.y.size) * (len(y) == 1))), y
+        y_panels = self.y.panels(min(self.y.block_rows, max(_FEWEST_PANEL_ROWS, pairs // self.x.rows)))
+        x_rows: float = self.x.rows
+        if len(y_panels) == 1:  # otherwise several sets in a panel would put the sums out of order
+            x_rows = max(x_rows, min(self.x.block_rows, pairs // self.y.size))
+        return self.x.panels(x_rows), y_panels
 
     @property
     def units(self) -> int:
@@ -56,12 +59,14 @@ class LogSums(Stage):
 
     def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
         x_span, y_span = self._spans(unit)
-        points, sums = self.y.block(inputs, y_span).points, []
+        points = self.y.block(inputs, y_span).points
+        sums = []
         for report in slices_up_to(x_span, self.x.rows):
-            blocks = (self.x.block(inputs, part).points for part in slices_up_to(report, self.x.block_rows))
             logs = np.full(len(points), -np.inf)
-            for sources in filter(len, blocks):
-                logs = np.logaddexp(logs, self._log_sums(points, sources))
+            for part in slices_up_to(report, self.x.block_rows):
+                sources = self.x.block(inputs, part).points
+                if len(sources):
+                    logs = np.logaddexp(logs, self._log_sums(points, sources))
             sums.append(logs.sum())
         return {"sums": np.array(sums)}
 
@@ -73,10 +78,11 @@ class LogSums(Stage):
         return self._panels[0][x_panel], self._panels[1][y_panel]
 
     def _log_sums(self, points: Array, sources: Array) -> Array:
-        """Far from every source the sum underflows, so there it is taken again in logarithms."""
+        """log Σₓ k(x, y) at each point y. Where the sum underflows, it is taken again in logarithms."""
         sums = Gaussian(self.bandwidth).sums_at(points, sources, np.ones(len(sources)))[0]
         logs: Array = np.log(sums.clip(_SMALLEST_TRUSTED_SUM))
-        if len(far := np.flatnonzero(sums < _SMALLEST_TRUSTED_SUM)):
+        far = np.flatnonzero(sums < _SMALLEST_TRUSTED_SUM)
+        if len(far):
             from scipy.spatial.distance import cdist
             from scipy.special import logsumexp
 

@@ -1,15 +1,17 @@
 """Hanson's (2003) market scoring rule on the sample score: each report is paid for what it adds to the last."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distscore.core.arrays import Data
+from distscore.core.arrays import Array
 from distscore.elicitation import checks
-from distscore.elicitation.entries import Entries, Reading
-from distscore.elicitation.forms import DRAWS, coded, rows_of, shaped_like
+from distscore.elicitation.entries import Entries, ReportReader
+from distscore.elicitation.forms import DRAWS, encode_categories, load_rows, restore_features
 from distscore.elicitation.score import REWARD, score_reports
 from distscore.engine.combined import joined
 from distscore.engine.layout import Computation, Field
@@ -21,12 +23,15 @@ from distscore.kernels.kernels import Kernel
 if TYPE_CHECKING:
     import xarray as xr
 
+    from distscore.core.types import AnyArray
+    from distscore.elicitation.types import Report, Reports
+
 
 def settle_market(
-    reports: Data,
-    outcomes: Data,
+    reports: Reports,
+    outcomes: AnyArray,
     *,
-    opening: Data,
+    opening: Report,
     kernel: Kernel,
     liquidity: float = 1.0,
     fee: float = 0.0,
@@ -35,7 +40,7 @@ def settle_market(
     nan_policy: NanPolicy = "raise",
     draws: int = DRAWS,
     seed: int = 0,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """Pay each report the `payoff` liquidity · (its score - the previous report's) - fee · m.
 
     That is a `payout`, which depends on the outcome, less an `escrow`, which does not, less the `fees`. The Dataset
@@ -46,16 +51,16 @@ def settle_market(
         opening: The market maker's own forecast, which the first report must beat.
         liquidity: The money paid for one unit of score.
     """
-    reading = Reading(kernel, sample_dim, nan_policy, draws, seed)
-    entries, first = reading.participants(reports, forecaster_dim), reading.report("opening", opening)
-    return market_round(
-        entries, first, reading.outcomes(outcomes, entries), SumOptions(kernel), liquidity, fee
-    ).dataset()
+    reader = ReportReader(kernel, sample_dim, nan_policy, draws, seed)
+    entries = reader.read_participants(reports, forecaster_dim)
+    first = reader.read_report("opening", opening)
+    observed = reader.read_outcomes(outcomes, entries)
+    return plan_market(entries, first, observed, SumOptions(kernel), liquidity, fee).dataset()
 
 
 def escrow(
-    report: Data,
-    previous: Data,
+    report: Report,
+    previous: Report,
     *,
     kernel: Kernel,
     liquidity: float = 1.0,
@@ -64,18 +69,18 @@ def escrow(
     seed: int = 0,
 ) -> float:
     """What a trader deposits on replacing the previous report: ½ liquidity · the rise in mean k(x, x')."""
-    reading = Reading(kernel, sample_dim, "raise", draws, seed)
-    later = reading.report("report", report)
-    earlier = matched(later, reading.report("previous", previous))
-    return checks.liquidity(liquidity) * (_mean_within(later, kernel) - _mean_within(earlier, kernel)) / 2
+    reader = ReportReader(kernel, sample_dim, "raise", draws, seed)
+    later = reader.read_report("report", report)
+    earlier = matched(later, reader.read_report("previous", previous))
+    return checks.check_liquidity(liquidity) * (_mean_within(later, kernel) - _mean_within(earlier, kernel)) / 2
 
 
 def worst_case_loss(
-    opening: Data,
+    opening: Report,
     *,
     kernel: Kernel,
     liquidity: float = 1.0,
-    possible: Data = None,
+    possible: AnyArray | None = None,
     sample_dim: Dims = None,
     draws: int = DRAWS,
     seed: int = 0,
@@ -86,21 +91,23 @@ def worst_case_loss(
         possible: Every outcome that can happen, as a sample set. The loss is then exact, for any kernel. Without it
             the kernel must be bounded, and the loss is that of an outcome far from the opening forecast.
     """
-    first = Reading(kernel, sample_dim, "raise", draws, seed).report("opening", opening)
+    first = ReportReader(kernel, sample_dim, "raise", draws, seed).read_report("opening", opening)
     if possible is None:
-        low, high = checks.required_bounds(kernel, "Without the possible outcomes, the worst-case loss")
-        return checks.liquidity(liquidity) * float(_worst_loss(low, high, _mean_within(first, kernel)))
-    within, rows = _mean_within(first, kernel), rows_of(first)
-    points = rows_of(matched(first, side("possible", coded(possible, kernel))))
+        low, high = checks.require_bounds(kernel, "Without the possible outcomes, the worst-case loss")
+        return checks.check_liquidity(liquidity) * float(_worst_loss(low, high, _mean_within(first, kernel)))
+    within = _mean_within(first, kernel)
+    rows = load_rows(first)
+    points = load_rows(matched(first, side("possible", encode_categories(possible, kernel))))
     between = kernel.sums_at(points, rows, np.full(len(rows), 1 / len(rows)))[0]
-    return checks.liquidity(liquidity) * float(_worst_loss(between, kernel.diagonal(points), within).max())
+    return checks.check_liquidity(liquidity) * float(np.max(_worst_loss(between, kernel.diagonal(points), within)))
 
 
-def market_round(
+def plan_market(
     entries: Entries, opening: Side, outcomes: Side, summing: SumOptions, liquidity: float, fee: float
 ) -> Computation:
-    checks.require_one_rule(summing.kernel)
-    dims, rule = (entries.dim,), {**REWARD, **summing.attrs, "pooling": "sum"}
+    checks.require_one_bandwidth(summing.kernel)
+    dims = (entries.dim,)
+    rule = {**REWARD, **summing.attrs, "pooling": "sum"}
     scored = score_reports(entries, outcomes, summing, fee=0)
     opened = score_reports(Entries.of_array(matched(entries.batches[0], opening)), outcomes, summing, fee=0)
     fields = {
@@ -112,16 +119,19 @@ def market_round(
         "worst_case_loss": Field((), {"long_name": "most that the market maker could have lost"}),
         "opening_score": Field((), {"long_name": "sample score of the opening forecast", **rule}, is_detail=True),
     }
-    bounds = checks.bounds_of(summing.kernel) or (-np.inf, np.inf)
-    payoffs = partial(_payoffs, checks.liquidity(liquidity), checks.fee(fee), bounds)
+    bounds = checks.kernel_bounds(summing.kernel) or (-np.inf, np.inf)
+    payoffs = partial(_payoffs, checks.check_liquidity(liquidity), checks.check_fee(fee), bounds)
     plan = joined({"maker": opened.plan, "traders": scored.plan}).then(payoffs)
     return Computation(plan, replace(scored.layout, fields={**fields, **scored.layout.fields}))
 
 
 def _payoffs(liquidity: float, fee: float, bounds: tuple[float, float], states: list[PartialResult]) -> PartialResult:
     opened, scored = states
-    between, within = (np.append(opened[name], scored[name]) for name in ("mean_between", "mean_within"))
-    payout, held, fees = liquidity * np.diff(between), liquidity * np.diff(within) / 2, fee * scored["n_samples"]
+    between = np.append(opened["mean_between"], scored["mean_between"])
+    within = np.append(opened["mean_within"], scored["mean_within"])
+    payout = liquidity * np.diff(between)
+    held = liquidity * np.diff(within) / 2
+    fees = fee * scored["n_samples"]
     payoff = payout - held - fees
     return scored | {
         "payoff": payoff,
@@ -134,12 +144,13 @@ def _payoffs(liquidity: float, fee: float, bounds: tuple[float, float], states: 
     }
 
 
-def _worst_loss(between: Data, diagonal: Data, within: Data) -> Data:
+def _worst_loss(between: float | Array, diagonal: float | Array, within: float) -> float | Array:
     """Half the squared MMD between the opening forecast and one outcome."""
     return (diagonal + within) / 2 - between
 
 
 def _mean_within(report: Side, kernel: Kernel) -> float:
-    checks.require_one_rule(kernel)
-    any_outcome = side("outcomes", shaped_like(report, rows_of(report)[:1]))
+    """The report's mean k(x, x'). Scoring it on any outcome gives that, by the fastest method that suits."""
+    checks.require_one_bandwidth(kernel)
+    any_outcome = side("outcomes", restore_features(report, load_rows(report)[:1]))
     return float(score_reports(Entries.of_array(report), any_outcome, SumOptions(kernel), 0).values()["mean_within"])

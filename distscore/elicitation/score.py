@@ -1,11 +1,15 @@
 """The sample score: a proper reward for a forecast that is reported as samples."""
 
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+# Overloads overlap because Dask and xarray arrays are array-like too. The first that matches is right.
+# mypy: disable-error-code="overload-overlap"
 
-from distscore.core.arrays import Data
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Required, TypedDict, Unpack, overload
+
 from distscore.elicitation import checks
-from distscore.elicitation.entries import Entries, Reading
+from distscore.elicitation.entries import Entries, ReportReader
 from distscore.elicitation.forms import DRAWS
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult
@@ -19,17 +23,52 @@ from distscore.kernels.pairwise import Precision
 if TYPE_CHECKING:
     import xarray as xr
 
+    from distscore.core.types import AnyArray, Labelled, Lazy
+    from distscore.elicitation.types import Floats, NamedReports, Reports
+
+
 REWARD = {"orientation": "higher is better", "estimator": "empirical"}
 
 
+class ReadingOptions(TypedDict, total=False):
+    """The keywords with which every score reads its reports, so that overloads need not repeat them."""
+
+    sample_dim: Dims
+    forecaster_dim: Dims
+    nan_policy: NanPolicy
+    draws: int
+    seed: int
+
+
+class _SampleScoreOptions(ReadingOptions, total=False):
+    kernel: Required[Kernel]
+    fee: float
+    report_weights: AnyArray | None
+    outcome_weights: AnyArray | None
+    method: Method
+    precision: Precision
+
+
+@overload
 def sample_score(
-    report: Data,
-    outcomes: Data,
+    report: Labelled | NamedReports, outcomes: AnyArray, **options: Unpack[_SampleScoreOptions]
+) -> xr.DataArray: ...
+@overload
+def sample_score(report: Reports, outcomes: Labelled, **options: Unpack[_SampleScoreOptions]) -> xr.DataArray: ...
+@overload
+def sample_score(report: Lazy, outcomes: AnyArray, **options: Unpack[_SampleScoreOptions]) -> Lazy: ...
+@overload
+def sample_score(report: Reports, outcomes: Lazy, **options: Unpack[_SampleScoreOptions]) -> Lazy: ...
+@overload
+def sample_score(report: Reports, outcomes: AnyArray, **options: Unpack[_SampleScoreOptions]) -> Floats: ...
+def sample_score(
+    report: Reports,
+    outcomes: AnyArray,
     *,
     kernel: Kernel,
     fee: float = 0.0,
-    report_weights: Data = None,
-    outcome_weights: Data = None,
+    report_weights: AnyArray | None = None,
+    outcome_weights: AnyArray | None = None,
     sample_dim: Dims = None,
     forecaster_dim: Dims = None,
     method: Method = "auto",
@@ -37,7 +76,7 @@ def sample_score(
     nan_policy: NanPolicy = "raise",
     draws: int = DRAWS,
     seed: int = 0,
-) -> Data:
+) -> Any:
     """The reward mean k(x, ω) - ½ mean k(x, x') - fee · m for a report of m samples x, averaged over the outcomes ω.
 
     This is equation 8 of Zawadzki and Lahaie (2015). Other arguments are those of `mmd2`.
@@ -51,16 +90,16 @@ def sample_score(
         forecaster_dim: The dimensions, or the axis, that tell reports apart; by default "forecaster" or "model".
         draws, seed: For reports that are not samples already. Equal reports get equal draws.
     """
-    reading = Reading(kernel, sample_dim, nan_policy, draws, seed)
-    entries = reading.entries(report, forecaster_dim, report_weights)
-    realised = reading.outcomes(outcomes, entries, outcome_weights)
-    computation = score_reports(entries, realised, SumOptions(kernel, method, precision), fee)
-    return computation.variable("sample_score", labelled=entries.is_labelled or realised.is_xarray)
+    reader = ReportReader(kernel, sample_dim, nan_policy, draws, seed)
+    entries = reader.read_entries(report, forecaster_dim, report_weights)
+    observed = reader.read_outcomes(outcomes, entries, outcome_weights)
+    computation = score_reports(entries, observed, SumOptions(kernel, method, precision), fee)
+    return computation.variable("sample_score", labelled=entries.is_labelled or observed.is_xarray)
 
 
 def stochastic_score(
-    report: Data,
-    outcomes: Data,
+    report: Reports,
+    outcomes: AnyArray,
     *,
     kernel: Kernel,
     pairs_per_row: float = 5,
@@ -71,7 +110,7 @@ def stochastic_score(
     nan_policy: NanPolicy = "raise",
     draws: int = DRAWS,
     seed: int = 0,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """An unbiased estimate of the `sample_score`, with its `standard_error`, from a few of the report's m² pairs.
 
     Args:
@@ -79,40 +118,44 @@ def stochastic_score(
         cross_pairs: Also sample the pairs of a sample with an outcome, which helps where the outcomes are many.
         seed: Keep it from the forecasters, who could otherwise tell which pairs count.
     """
-    reading = Reading(kernel, sample_dim, nan_policy, draws, seed)
-    entries = reading.entries(report, forecaster_dim)
-    sampling = Sampling(pairs_per_row, cross_pairs)
-    return score_reports(
-        entries, reading.outcomes(outcomes, entries), SumOptions(kernel, seed=seed), fee, sampling
-    ).dataset()
+    reader = ReportReader(kernel, sample_dim, nan_policy, draws, seed)
+    entries = reader.read_entries(report, forecaster_dim)
+    observed = reader.read_outcomes(outcomes, entries)
+    sampling = PairSampling(pairs_per_row, cross_pairs)
+    return score_reports(entries, observed, SumOptions(kernel, seed=seed), fee, sampling).dataset()
 
 
-class Sampling(NamedTuple):
+class PairSampling(NamedTuple):
+    """Which pairs the stochastic score draws."""
+
     pairs_per_row: float
     cross_pairs: bool
 
 
 def score_reports(
-    entries: Entries, outcomes: Side, summing: SumOptions, fee: float, sampling: Sampling | None = None
+    entries: Entries, outcomes: Side, summing: SumOptions, fee: float, sampling: PairSampling | None = None
 ) -> Computation:
+    """Plan the sample score of every entry: exactly, or with `sampling` from some of the pairs."""
     require_fixed_kernel(summing.kernel)
-    return entries.scored(partial(_score_batch, outcomes, summing, checks.fee(fee), sampling))
+    return entries.score_batches(partial(_score_batch, outcomes, summing, checks.check_fee(fee), sampling))
 
 
 def _score_batch(
-    outcomes: Side, summing: SumOptions, fee: float, sampling: Sampling | None, reports: Side
+    outcomes: Side, summing: SumOptions, fee: float, sampling: PairSampling | None, reports: Side
 ) -> Computation:
     fields = _fields(tuple(reports.set_sizes), summing, fee, "empirical" if sampling is None else "stochastic")
     if sampling is None:
         return from_sums(reports, outcomes, summing, fields, partial(_scores, fee), within_y=False)
     score = fields["sample_score"]
     error = Field(score.dims, {"long_name": "standard error from sampling the pairs", "pooling": "none"})
-    fields, estimate = {"sample_score": score, "standard_error": error, **fields}, partial(_stochastic_scores, fee)
+    fields = {"sample_score": score, "standard_error": error, **fields}
+    estimate = partial(_stochastic_scores, fee)
     return from_sampled_sums(reports, outcomes, summing, fields, estimate, within_y=False, **sampling._asdict())
 
 
 def _fields(sets: tuple[str, ...], summing: SumOptions, fee: float, estimator: str) -> dict[str, Field]:
-    dims, mean = summing.dims + sets, {"weight": "outcome_weight", **summing.attrs}
+    dims = summing.dims + sets
+    mean = {"weight": "outcome_weight", **summing.attrs}
     return {
         "sample_score": Field(
             dims, {"long_name": "sample score", **REWARD, "estimator": estimator, "fee": fee, **mean}
@@ -128,7 +171,8 @@ def _fields(sets: tuple[str, ...], summing: SumOptions, fee: float, estimator: s
 
 
 def _scores(fee: float, sums: Sums) -> PartialResult:
-    between, within = sums.mean_between, sums.x.mean(unbiased=False)
+    between = sums.mean_between
+    within = sums.x.mean(unbiased=False)
     return {
         "sample_score": between - within / 2 - fee * sums.x.count,
         "n_samples": sums.x.count,

@@ -17,14 +17,16 @@ _GAP = 1e-12
 _MOST_STEPS = 200
 
 
-class Quadratic:
+class SimplexQuadratic:
     """½ pᵀ matrix p, for a kernel's matrix. It need be definite only once centred, as the energy kernel's is."""
 
     def __init__(self, matrix: Array) -> None:
         self._means = matrix.mean(axis=0)
         centred = matrix - self._means - self._means[:, None] + self._means.mean()
-        self._scale, nugget = np.abs(matrix).max() or 1.0, np.diag(np.full(len(matrix), _NUGGET))
-        self.matrix, self._curvature = matrix + self._scale * nugget, centred / self._scale + nugget
+        nugget = np.diag(np.full(len(matrix), _NUGGET))
+        self._scale = np.abs(matrix).max() or 1.0
+        self.matrix = matrix + self._scale * nugget
+        self._curvature = centred / self._scale + nugget
         try:
             cho_factor(self._curvature)
         except LinAlgError:
@@ -36,18 +38,20 @@ class Quadratic:
         # An outcome whose reward is this far below the best has no probability, and keeps none if it is raised to here.
         relative = np.maximum(relative - relative.max(), -20 * self._scale) / self._scale
         with one_blas_thread():
-            p = _minimiser(self._curvature, relative)
+            p = _minimise_on_simplex(self._curvature, relative)
             return float(p @ (reward - self.matrix @ p / 2)), p
 
 
-def _minimiser(curvature: Array, reward: Array) -> Array:
-    """Of ½ pᵀ curvature p - reward · p, by Mehrotra's interior-point method.
+def _minimise_on_simplex(curvature: Array, reward: Array) -> Array:
+    """Find the probability vector p that minimises ½ pᵀ curvature p - reward · p, by Mehrotra's interior-point method.
 
     It takes some twenty steps whatever the conditioning, which stalls gradient methods. It has no warm start, so a
     cost cannot depend on the trades that led to it.
     """
     size = len(reward)
-    p, slack, level = np.full(size, 1 / size), np.ones(size), 0.0
+    p = np.full(size, 1 / size)
+    slack = np.ones(size)  # the multipliers of p ≥ 0
+    level = 0.0  # the multiplier of Σp = 1
     for _ in range(_MOST_STEPS):
         gradient = curvature @ p - reward
         if p @ slack < _COMPLEMENTARITY and p @ gradient - gradient.min() < _GAP:
@@ -55,7 +59,8 @@ def _minimiser(curvature: Array, reward: Array) -> Array:
         system = curvature.copy()
         system.flat[:: size + 1] += slack / p
         solve = partial(cho_solve, cho_factor(system.T, overwrite_a=True, check_finite=False), check_finite=False)
-        spread, target = solve(np.ones(size)), np.zeros(size)
+        spread = solve(np.ones(size))
+        target = np.zeros(size)
         for _ in ("predictor", "corrector"):
             move = solve(level - gradient + target / p)
             rise = (1 - p.sum() - move.sum()) / spread.sum()
@@ -64,5 +69,7 @@ def _minimiser(curvature: Array, reward: Array) -> Array:
             step = 1 / max(1, (-move / p).max() / 0.995, (-slack_move / slack).max() / 0.995)
             centring = ((p + step * move) @ (slack + step * slack_move) / (p @ slack)) ** 3
             target = centring * (p @ slack) / size - step * move * slack_move
-        p, slack, level = p + step * move, slack + step * slack_move, level + step * rise
+        p = p + step * move
+        slack = slack + step * slack_move
+        level = level + step * rise
     raise RunError(f"The market's prices did not settle in {_MOST_STEPS} steps. Use a coarser grid.")

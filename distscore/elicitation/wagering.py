@@ -1,16 +1,18 @@
 """The weighted-score wagering mechanism of Lambert et al. (2008), on the sample score."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from distscore.core.arrays import Array, Data, as_text, is_labelled, is_pandas
+from distscore.core.arrays import Array, as_text, is_labelled, is_pandas
 from distscore.core.errors import InputError
 from distscore.elicitation import checks
-from distscore.elicitation.entries import Entries, Reading
+from distscore.elicitation.entries import Entries, ReportReader
 from distscore.elicitation.forms import DRAWS
 from distscore.elicitation.score import REWARD, score_reports
 from distscore.engine.layout import Computation, Field
@@ -23,19 +25,22 @@ from distscore.labels.matching import reordering
 if TYPE_CHECKING:
     import xarray as xr
 
+    from distscore.core.types import AnyArray
+    from distscore.elicitation.types import Reports
+
 
 def settle_wagers(
-    reports: Data,
-    outcomes: Data,
+    reports: Reports,
+    outcomes: AnyArray,
     *,
-    wagers: Data,
+    wagers: AnyArray | Mapping[Any, float],
     kernel: Kernel,
     sample_dim: Dims = None,
     forecaster_dim: Dims = None,
     nan_policy: NanPolicy = "raise",
     draws: int = DRAWS,
     seed: int = 0,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """Share out the wagers: each `payment` is wᵢ (1 + sᵢ - Σ wⱼ sⱼ / Σ wⱼ), and `profit` is that less the wager.
 
     The score s is the sample score over the kernel's range, so no two differ by more than 1. The payments then add up
@@ -46,15 +51,17 @@ def settle_wagers(
         wagers: One number for everyone, or one each. Labelled wagers are matched by name.
         kernel: It must be bounded.
     """
-    reading = Reading(kernel, sample_dim, nan_policy, draws, seed)
-    entries = reading.participants(reports, forecaster_dim)
-    return wagering_round(entries, reading.outcomes(outcomes, entries), SumOptions(kernel), wagers).dataset()
+    reader = ReportReader(kernel, sample_dim, nan_policy, draws, seed)
+    entries = reader.read_participants(reports, forecaster_dim)
+    return plan_wagering(entries, reader.read_outcomes(outcomes, entries), SumOptions(kernel), wagers).dataset()
 
 
-def wagering_round(entries: Entries, outcomes: Side, summing: SumOptions, wagers: Data) -> Computation:
-    low, high = checks.required_bounds(summing.kernel, "Wagering")
-    stakes, scored = _stakes(wagers, entries), score_reports(entries, outcomes, summing, fee=0)
-    dims, rule = (entries.dim,), {**REWARD, **summing.attrs, "pooling": "sum"}
+def plan_wagering(entries: Entries, outcomes: Side, summing: SumOptions, wagers: Any) -> Computation:
+    low, high = checks.require_bounds(summing.kernel, "Wagering")
+    stakes = _wagers_in_order(wagers, entries)
+    scored = score_reports(entries, outcomes, summing, fee=0)
+    dims = (entries.dim,)
+    rule = {**REWARD, **summing.attrs, "pooling": "sum"}
     fields = {
         "wager": Field(dims, {"long_name": "wager", "pooling": "sum"}),
         "payment": Field(dims, {"long_name": "what the forecaster gets back", **rule}),
@@ -66,18 +73,21 @@ def wagering_round(entries: Entries, outcomes: Side, summing: SumOptions, wagers
 
 def _payments(wagers: Array, kernel_range: float, scored: PartialResult) -> PartialResult:
     scores = scored["sample_score"].ravel() / kernel_range
-    profit = wagers * np.maximum(scores - np.average(scores, weights=wagers), -1)  # which only rounding could pass
+    profit = wagers * np.maximum(scores - np.average(scores, weights=wagers), -1)  # only rounding could go below -1
     return scored | {"wager": wagers, "payment": wagers + profit, "profit": profit}
 
 
-def _stakes(wagers: Data, entries: Entries) -> Array:
-    dim, names = entries.dim, None
+def _wagers_in_order(wagers: Any, entries: Entries) -> Array:
+    """Check the wagers, and return one for each report. Those with names are matched by name."""
+    dim = entries.dim
+    names = None
     if is_labelled(wagers) or is_pandas(wagers):
         index = wagers.indexes.get(dim) if is_labelled(wagers) else wagers.index
         names = None if index is None else index.to_numpy()
     elif isinstance(wagers, Mapping):
-        names, wagers = np.fromiter(wagers, object, len(wagers)), list(wagers.values())
-    stakes = checks.not_negative("Each wager", wagers)
+        names = np.fromiter(wagers, object, len(wagers))
+        wagers = list(wagers.values())
+    stakes = checks.check_non_negative("Each wager", wagers)
     if names is not None:
         like = np.asarray(entries.coords.get(dim, np.arange(entries.sizes[dim])))
         if all(isinstance(name, str) for name in names):  # as the keys of a job file are, even if they spell numbers

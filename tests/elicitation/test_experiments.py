@@ -4,10 +4,10 @@ from scipy import integrate, stats
 
 import distscore as ds
 from distscore.elicitation.experiments import lattice
+from distscore.elicitation.experiments.base import median_over_truths
 from distscore.elicitation.experiments.incentives import unfairness
 from distscore.elicitation.experiments.mixtures import Mixture
-from distscore.elicitation.experiments.scores import Scoring
-from distscore.elicitation.experiments.trials import median_over_truths
+from distscore.elicitation.experiments.scores import PrefixScorer
 from distscore.jobfile import load
 from tests import oracles
 from tests.contract import JobContract
@@ -66,7 +66,7 @@ def test_each_kernel_value_on_the_lattice_is_within_its_stated_error(features, r
 def test_prefix_scores_are_those_of_the_formulas(features, method, rng):
     mixture, sizes = Mixture.random(features, rng), (1, 10, 77, 900)
     report, outcomes = mixture.sample(np.array(sizes), rng), mixture.sample(np.array([1100]), rng)
-    scores = Scoring(sizes, 1100, (0.1, 0.7), (3, 8), 5, method)(report, outcomes, rng)
+    scores = PrefixScorer(sizes, 1100, (0.1, 0.7), (3, 8), 5, method)(report, outcomes, rng)
     for at, size in enumerate(sizes):
         x, y = report.T[:size], outcomes.T
         kernel = [oracles.sample_score(ds.Gaussian(bandwidth), x, y) for bandwidth in (0.1, 0.7)]
@@ -76,7 +76,7 @@ def test_prefix_scores_are_those_of_the_formulas(features, method, rng):
 
 def test_sampled_pairs_have_the_mean_and_variance_of_five_per_sample(rng):
     report = Mixture.random(2, rng).sample(np.array([3, 40]), rng)
-    scoring = Scoring((3, 40), 1, (0.25,), (None,), 5, "direct")
+    scoring = PrefixScorer((3, 40), 1, (0.25,), (None,), 5, "direct")
     scores = np.array([scoring(report, report[:, :1].copy(), rng)[0, 0] for _ in range(1500)])
     for errors, size in zip((scores[:, 1] - scores[:, 0]).T, (3, 40), strict=True):
         spread = oracles.gram(ds.Gaussian(0.25), report.T[:size], report.T[:size]).std() / 2 / np.sqrt(5 * size)

@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from distscore.core.arrays import Array
 from distscore.elicitation.experiments.mixtures import Mixture
-from distscore.elicitation.experiments.scores import SCORES, Scoring
+from distscore.elicitation.experiments.scores import SCORES, PrefixScorer
 from distscore.engine.plan import PartialResult
 from distscore.sweep.grid import Cell
 from distscore.sweep.seeds import random_stream
@@ -19,10 +19,10 @@ _Z = NormalDist().inv_cdf(0.95)
 
 
 @dataclass(frozen=True)
-class Trials(Experiment):
+class MixtureExperiment(Experiment):
     """Each block is one true mixture, against which `reports` reports are scored."""
 
-    scoring: Scoring
+    scorer: PrefixScorer
     truths: int
     reports: int
     seed: int
@@ -32,12 +32,12 @@ class Trials(Experiment):
         return self.truths
 
     def seconds(self, cell: Cell) -> float:
-        return self.truths * self.reports * self.scoring.seconds(cell["features"])
+        return self.truths * self.reports * self.scorer.seconds(cell["features"])
 
     def memory(self, cell: Cell) -> int:
-        scoring = self.scoring
-        scores = self.reports * len(scoring.bandwidths) * len(scoring.bins) * len(SCORES) * len(scoring.sizes)
-        return scoring.memory(cell["features"]) + 32 * scores
+        scorer = self.scorer
+        scores = self.reports * len(scorer.bandwidths) * len(scorer.bins) * len(SCORES) * len(scorer.sizes)
+        return scorer.memory(cell["features"]) + 32 * scores
 
     @abstractmethod
     def summary(self, state: PartialResult) -> PartialResult:
@@ -50,10 +50,14 @@ class Trials(Experiment):
         return Mixture.random(cell["features"], self.random_stream(cell, block, "truth"))
 
     def scores(self, cell: Cell, block: int, truth: Mixture, beliefs: list[Mixture]) -> Array:
-        """A report from each belief against fresh outcomes, as (bandwidth, bins, score, size, report)."""
-        samples, pairs = self.random_stream(cell, block, "samples"), self.random_stream(cell, block, "pairs")
-        sizes, outcomes = np.array(self.scoring.sizes), np.array([self.scoring.outcomes])
-        scores = [self.scoring(one.sample(sizes, samples), truth.sample(outcomes, samples), pairs) for one in beliefs]
+        """Score a report from each belief against fresh outcomes, as (bandwidth, bins, score, size, report)."""
+        samples_rng = self.random_stream(cell, block, "samples")
+        pairs_rng = self.random_stream(cell, block, "pairs")
+        scores = []
+        for belief in beliefs:
+            report = belief.sample(np.array(self.scorer.sizes), samples_rng)
+            outcomes = truth.sample(np.array([self.scorer.outcomes]), samples_rng)
+            scores.append(self.scorer(report, outcomes, pairs_rng))
         return np.stack(scores, axis=-1)
 
 
@@ -63,5 +67,4 @@ def median_over_truths(name: str, values: Array) -> PartialResult:
     lower, median, upper = np.quantile(values, [0.5 - reach, 0.5, 0.5 + reach], axis=0)
     if len(values) < 5:  # even the extremes would not cover the median nine times in ten
         lower = upper = np.full_like(median, np.nan)
-    parts: dict[str, Any] = {"": median, "_lower": lower, "_upper": upper, "_se": (upper - lower) / (2 * _Z)}
-    return {name + suffix: part for suffix, part in parts.items()}
+    return {name: median, f"{name}_lower": lower, f"{name}_upper": upper, f"{name}_se": (upper - lower) / (2 * _Z)}

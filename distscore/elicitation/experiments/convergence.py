@@ -3,15 +3,15 @@
 import numpy as np
 
 from distscore.core.arrays import Array
-from distscore.elicitation.experiments.trials import Trials, median_over_truths
+from distscore.elicitation.experiments.base import MixtureExperiment, median_over_truths
 from distscore.engine.plan import PartialResult
 from distscore.sweep.grid import Cell
 
 QUANTILES = {"error_q25": 0.25, "error_median": 0.5, "error_q75": 0.75, "error_q90": 0.9}
 
 
-class Convergence(Trials):
-    """The scoring's last size is the whole report."""
+class Convergence(MixtureExperiment):
+    """Compares the score at each of the scorer's sizes with that at the last, which is the whole report."""
 
     name = "convergence"
 
@@ -23,7 +23,7 @@ class Convergence(Trials):
         return {name: values[None] for name, values in zip(QUANTILES, quantiles, strict=True)}
 
     def summary(self, state: PartialResult) -> PartialResult:
-        slopes = _slopes(np.array(self.scoring.sizes[:-1]), state["error_median"])
+        slopes = _slopes(np.array(self.scorer.sizes[:-1]), state["error_median"])
         results = {
             "slope_by_mixture": np.moveaxis(slopes, 0, -1),
             "error_by_mixture": np.moveaxis(state["error_median"], 0, -1),

@@ -3,20 +3,21 @@
 import numpy as np
 
 from distscore.core.arrays import Array
+from distscore.elicitation.experiments.base import MixtureExperiment, median_over_truths
 from distscore.elicitation.experiments.mixtures import Mixture
 from distscore.elicitation.experiments.scores import SCORES
-from distscore.elicitation.experiments.trials import Trials, median_over_truths
 from distscore.engine.plan import PartialResult, concatenated
 from distscore.sweep.grid import Cell
 
 MEASURES = ("auuc", "kendall_tau")
 _PAIRS = [(0, 2), (1, 2), (0, 1)]
 COMPARISONS = [f"{SCORES[first]} vs {SCORES[second]}" for first, second in _PAIRS]
-_FIRST, _SECOND = map(list, zip(*_PAIRS, strict=True))
+_FIRST = [first for first, _ in _PAIRS]
+_SECOND = [second for _, second in _PAIRS]
 
 
-class Incentives(Trials):
-    """The scoring has one size."""
+class Incentives(MixtureExperiment):
+    """Scores a report from each of many beliefs against one truth. The scorer has one size."""
 
     name = "incentives"
 
@@ -24,7 +25,8 @@ class Incentives(Trials):
         return super().memory(cell) + 4 * self.reports**2
 
     def run(self, cell: Cell, block: int) -> PartialResult:
-        truth, rng = self.truth(cell, block), self.random_stream(cell, block, "beliefs")
+        truth = self.truth(cell, block)
+        rng = self.random_stream(cell, block, "beliefs")
         beliefs = [Mixture.random(cell["features"], rng) for _ in range(self.reports)]
         divergences = np.array([truth.squared_distance(belief) for belief in beliefs])
         scores = self.scores(cell, block, truth, beliefs)[..., 0, :]
@@ -36,10 +38,13 @@ class Incentives(Trials):
             "dominates": _is_fairer(first, second),
             "dominated": _is_fairer(second, first),
         }
-        example = {"example_divergence": divergences, "example_score": scores} if block == 0 else {}
-        return {name: values[None] for name, values in state.items()} | example
+        state = {name: values[None] for name, values in state.items()}
+        if block == 0:
+            state |= {"example_divergence": divergences, "example_score": scores}
+        return state
 
     def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
+        """Join the truths' values, and keep the example, which only the first block has."""
         return earlier | concatenated({name: earlier[name] for name in later}, later)
 
     def summary(self, state: PartialResult) -> PartialResult:
@@ -64,12 +69,13 @@ class Incentives(Trials):
 def unfairness(scores: Array, divergences: Array) -> Array:
     """For each belief but the worst, the share of the worse beliefs that score higher."""
     worse = divergences > divergences[:, None]
-    unfair, counts = (worse & (scores > scores[:, None])).sum(axis=1), worse.sum(axis=1)
+    unfair = (worse & (scores > scores[:, None])).sum(axis=1)
+    counts = worse.sum(axis=1)
     return np.asarray(unfair[counts > 0] / counts[counts > 0])
 
 
 def kendall_tau(scores: Array, divergences: Array) -> float:
-    """Between the score and nearness to the truth, so that 1 is perfect."""
+    """The rank correlation between the score and nearness to the truth, so that 1 is perfect."""
     from scipy import stats
 
     return float(stats.kendalltau(scores, -divergences).statistic)

@@ -9,10 +9,10 @@ import pydantic
 from pydantic import model_validator
 
 from distscore.core.errors import InputError
+from distscore.elicitation.experiments.base import MixtureExperiment
 from distscore.elicitation.experiments.convergence import QUANTILES, Convergence
 from distscore.elicitation.experiments.incentives import COMPARISONS, MEASURES, Incentives
-from distscore.elicitation.experiments.scores import SCORES, Scoring
-from distscore.elicitation.experiments.trials import Trials
+from distscore.elicitation.experiments.scores import SCORES, PrefixScorer
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult, Plan, StageResults
 from distscore.gram.summation import Method
@@ -38,7 +38,8 @@ class PaperJob(SweepJob):
 
     @model_validator(mode="after")
     def _has_few_enough_bins(self) -> Self:
-        if (most := max(_each(self.bins or 1)) ** max(_each(self.features or 1))) > _MOST_BINS:
+        most = max(_as_tuple(self.bins or 1)) ** max(_as_tuple(self.features or 1))
+        if most > _MOST_BINS:
             raise InputError(f"These bins make {most:,} cells, and the limit is {_MOST_BINS:,}. Use fewer bins.")
         return self
 
@@ -46,9 +47,9 @@ class PaperJob(SweepJob):
     def _grid(self) -> ParameterGrid:
         return ParameterGrid({"features": self.features, "bandwidth": self.bandwidth, "bins": self.bins})
 
-    def _scoring(self, sizes: list[int], outcomes: int) -> Scoring:
-        return Scoring(
-            tuple(sizes), outcomes, _each(self.bandwidth), _each(self.bins), self.pairs_per_sample, self.method
+    def _scorer(self, sizes: list[int], outcomes: int) -> PrefixScorer:
+        return PrefixScorer(
+            tuple(sizes), outcomes, _as_tuple(self.bandwidth), _as_tuple(self.bins), self.pairs_per_sample, self.method
         )
 
     def _field(self, text: str, *dims: str, is_detail: bool = True, **attrs: str) -> Field:
@@ -57,7 +58,7 @@ class PaperJob(SweepJob):
             rule["pooling"] = "none"  # a mean of medians, shares or p-values would mislead
         return Field((*self._grid.dims, *dims), {"long_name": text, **rule, **attrs}, is_detail=is_detail)
 
-    def _median(self, name: str, text: str, *dims: str, is_detail: bool, **attrs: str) -> dict[str, Field]:
+    def _median_fields(self, name: str, text: str, *dims: str, is_detail: bool, **attrs: str) -> dict[str, Field]:
         """The fields of `median_over_truths`."""
         return {
             name: self._field(text, *dims, is_detail=is_detail, **attrs),
@@ -66,11 +67,11 @@ class PaperJob(SweepJob):
             f"{name}_se": self._field(f"Monte Carlo standard error of {name}", *dims),
         }
 
-    def _computation(self, trials: Trials, fields: dict[str, Field], **own: Any) -> Computation:
-        layout = self._grid.layout(fields, score=SCORES, **own)
-        sweep = Sweep(ParameterGrid({"features": self.features}), trials)
+    def _computation(self, experiment: MixtureExperiment, fields: dict[str, Field], **own_dims: Any) -> Computation:
+        layout = self._grid.layout(fields, score=SCORES, **own_dims)
+        sweep = Sweep(ParameterGrid({"features": self.features}), experiment)
         values = sum(prod(layout.shape(name)) for name in fields)
-        return Computation(Plan({}, [sweep], partial(_finish, sweep, trials), result_memory=128 * values), layout)
+        return Computation(Plan({}, [sweep], partial(_finish, sweep, experiment), result_memory=128 * values), layout)
 
 
 class ConvergenceJob(PaperJob):
@@ -82,18 +83,18 @@ class ConvergenceJob(PaperJob):
 
     def computation(self, catalog: Catalog) -> Computation:
         sizes = np.unique(np.geomspace(10, 0.9 * self.samples, self.sizes).round().astype(int)).tolist()
-        trials = Convergence(
-            self._scoring([*sizes, self.samples], self.samples), self.mixtures, self.instances, self.seed
+        experiment = Convergence(
+            self._scorer([*sizes, self.samples], self.samples), self.mixtures, self.instances, self.seed
         )
-        fields = self._median(
+        fields = self._median_fields(
             "slope", "slope of log median error on log size", "score", is_detail=False, orientation="lower is faster"
         )
         for name, level in QUANTILES.items():
             text = f"{level:.0%} quantile of the absolute error"
-            fields |= self._median(name, text, "score", "size", is_detail=True, orientation="lower is better")
+            fields |= self._median_fields(name, text, "score", "size", is_detail=True, orientation="lower is better")
         fields["slope_by_mixture"] = self._field("each mixture's slope", "score", "mixture")
         fields["error_by_mixture"] = self._field("each mixture's median absolute error", "score", "size", "mixture")
-        return self._computation(trials, fields, size=sizes, mixture=self.mixtures)
+        return self._computation(experiment, fields, size=sizes, mixture=self.mixtures)
 
 
 class IncentivesJob(PaperJob):
@@ -104,12 +105,12 @@ class IncentivesJob(PaperJob):
     outcomes: Samples = 10_000
 
     def computation(self, catalog: Catalog) -> Computation:
-        trials = Incentives(self._scoring([self.samples], self.outcomes), self.truths, self.beliefs, self.seed)
+        experiment = Incentives(self._scorer([self.samples], self.outcomes), self.truths, self.beliefs, self.seed)
         fields: dict[str, Field] = {}
         texts = ("area under the unfairness curve", "Kendall's τ between score and nearness to the truth")
         better = {"orientation": "higher is better"}
         for name, text in zip(MEASURES, texts, strict=True):
-            fields |= self._median(f"{name}_median", f"median {text}", "score", is_detail=False, **better)
+            fields |= self._median_fields(f"{name}_median", f"median {text}", "score", is_detail=False, **better)
             fields[name] = self._field(text, "score", "truth", is_detail=True, **better)
             for level in (5, 95):
                 fields[f"{name}_q{level:02}"] = self._field(f"{level}% quantile of {name} over the truths", "score")
@@ -127,12 +128,12 @@ class IncentivesJob(PaperJob):
         by_features = ParameterGrid({"features": self.features}).dims
         about = {"long_name": "squared L2 distance to the first truth"}
         fields["example_divergence"] = Field((*by_features, "belief"), about, is_detail=True)
-        return self._computation(trials, fields, truth=self.truths, belief=self.beliefs, comparison=COMPARISONS)
+        return self._computation(experiment, fields, truth=self.truths, belief=self.beliefs, comparison=COMPARISONS)
 
 
-def _each(swept: Any) -> tuple[Any, ...]:
+def _as_tuple(swept: Any) -> tuple[Any, ...]:
     return tuple(swept) if isinstance(swept, list) else (swept,)
 
 
-def _finish(sweep: Sweep, trials: Trials, known: StageResults) -> PartialResult:
-    return stack_cells(trials.summary(state) for _, state in sweep.results(known))
+def _finish(sweep: Sweep, experiment: MixtureExperiment, known: StageResults) -> PartialResult:
+    return stack_cells(experiment.summary(state) for _, state in sweep.results(known))

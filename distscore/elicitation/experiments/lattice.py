@@ -43,15 +43,25 @@ class _Lattice(NamedTuple):
 
 def prefix_sums(report: Array, sizes: Array, outcomes: Array, bandwidth: float) -> Array:
     """For each size, Σ k(x, ω) and Σ k(x, x') over that many of the report's first points, as (2, size)."""
-    features, points = len(report), max(report.shape[1], outcomes.shape[1])
+    features = len(report)
+    points = max(report.shape[1], outcomes.shape[1])
     low = np.minimum(report.min(axis=1), outcomes.min(axis=1))
     high = np.maximum(report.max(axis=1), outcomes.max(axis=1))
-    shape = np.array([1, 4][: 3 - features] + nodes_along(high - low, bandwidth).tolist(), np.int64)
+    stubs = [1, 4][: 3 - features]  # one layer, and the four lines that `_add_batch` takes at a time
+    shape = np.array(stubs + nodes_along(high - low, bandwidth).tolist(), np.int64)
     bumps = aligned_zeros((_BATCH, 3, WIDTH), np.dtype(float))
     bumps[:, :, 0] = 1
     offsets = np.arange(WIDTH) + 1.0 - WIDTH // 2
-    links = (np.zeros(size, np.int32) for size in (shape.prod(), points, points))
-    lattice = _Lattice(low, _NODES_PER_BANDWIDTH / bandwidth, shape, offsets, bumps, *links)
+    lattice = _Lattice(
+        low,
+        _NODES_PER_BANDWIDTH / bandwidth,
+        shape,
+        offsets,
+        bumps,
+        latest=np.zeros(shape.prod(), np.int32),
+        earlier=np.zeros(points, np.int32),
+        cells=np.zeros(points, np.int32),
+    )
     sums = np.zeros((2, len(sizes)))
     _add_prefix_sums(lattice, report, sizes, outcomes, np.zeros((2, shape.prod())), sums)
     return np.asarray(sums / (2 * pi) ** (features / 2))
@@ -62,7 +72,8 @@ class _WindowType(VectorType):
 
     def __init__(self, dtype: Any) -> None:
         super().__init__(dtype)
-        self.lanes, self.name = WIDTH, f"Window({dtype})"
+        self.lanes = WIDTH
+        self.name = f"Window({dtype})"
 
 
 register_model(_WindowType)(lambda manager, window: models.PrimitiveModel(manager, window, window.reals))
@@ -82,6 +93,7 @@ def _window(_: Any, array: Any, start: Any) -> Any:
 
 @inlined
 def _place(lattice: _Lattice, points: Array, feature: int, point: int) -> float:
+    """A point's position along one feature, in nodes from the lattice's edge."""
     return float((element(points, (feature, point)) - element(lattice.low, (feature,))) * lattice.density)
 
 
@@ -92,8 +104,9 @@ def _add(values: Array, start: int, addend: Vector) -> None:
 
 @inlined
 def _add_batch(lattice: _Lattice, count: int, cell: int, values: Array) -> None:
-    """Points of one cell reach the same nodes, so their bumps add up in registers, four lines at a time."""
-    bumps, (layers, lines, length) = lattice.bumps, lattice.shape
+    """Add the bumps of one cell's points. They reach the same nodes, so they add in registers, four lines at a time."""
+    bumps = lattice.bumps
+    layers, lines, length = lattice.shape
     for layer in range(min(WIDTH, layers)):
         for line in range(0, min(WIDTH, lines), 4):
             a = b = c = d = _window(lattice.offsets, 0) * 0
@@ -112,12 +125,16 @@ def _add_batch(lattice: _Lattice, count: int, cell: int, values: Array) -> None:
 
 @inlined
 def _spread(lattice: _Lattice, points: Array, start: int, stop: int, values: Array) -> None:
-    latest, earlier, cells, stubs = lattice.latest, lattice.earlier, lattice.cells, 3 - len(points)
+    """Add the points' bumps to the values: link the points of each cell in a list, then empty the lists in batches."""
+    latest, earlier, cells = lattice.latest, lattice.earlier, lattice.cells
+    stubs = 3 - len(points)
     for point in range(start, stop):
         cell = 0
         for feature in range(len(points)):
             cell = cell * element(lattice.shape, (stubs + feature,)) + int(_place(lattice, points, feature, point))
-        cells[point], earlier[point], latest[cell] = cell, latest[cell], point + 1
+        cells[point] = cell
+        earlier[point] = latest[cell]
+        latest[cell] = point + 1
     for cell in cells[start:stop]:
         count = 0
         while latest[cell]:
@@ -126,7 +143,8 @@ def _spread(lattice: _Lattice, points: Array, start: int, stop: int, values: Arr
                 place = _place(lattice, points, feature, point)
                 apart = _window(lattice.offsets, 0) - (place - int(place))
                 store(lattice.bumps, (count, stubs + feature, 0), exp2(apart * apart * _EXPONENT))
-            latest[cell], count = earlier[point], count + 1
+            latest[cell] = earlier[point]
+            count += 1
             if count == _BATCH or not latest[cell]:
                 _add_batch(lattice, count, cell, values)
                 count = 0

@@ -40,6 +40,7 @@ class Mixture:
 
     def squared_distance(self, other: "Mixture") -> float:
         """∫(p - q)², from the overlap (1 + d) exp(-d) / 4s of two Laplace densities d scales apart."""
-        centres, weights = np.hstack([self.centres, other.centres]), np.concatenate([self.weights, -other.weights])
+        centres = np.hstack([self.centres, other.centres])
+        weights = np.concatenate([self.weights, -other.weights])
         apart = np.abs(centres[:, :, None] - centres[:, None, :]) / SCALE
         return float(weights @ ((1 + apart) * np.exp(-apart) / (4 * SCALE)).prod(axis=0) @ weights)

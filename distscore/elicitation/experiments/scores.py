@@ -25,8 +25,8 @@ _LANES = lanes(np.dtype(np.float64))
 
 
 @dataclass(frozen=True)
-class Scoring:
-    """How to score reports of these ascending sizes. Every bandwidth and number of bins sees the same draws."""
+class PrefixScorer:
+    """Scores a report's first samples, at ascending sizes. Every bandwidth and number of bins sees the same draws."""
 
     sizes: tuple[int, ...]
     outcomes: int
@@ -42,25 +42,28 @@ class Scoring:
         seed = rng.integers(2**64, dtype=np.uint64)
         sampled = _sampled_means(report, sizes, np.array(self.bandwidths), self.pairs_per_sample, seed)
         for row, bandwidth in enumerate(self.bandwidths):
-            summed = lattice.prefix_sums if self._suits_lattice(len(report), bandwidth) else _direct_sums
-            between, within = summed(report, sizes, outcomes, bandwidth)
+            prefix_sums = lattice.prefix_sums if self._suits_lattice(len(report), bandwidth) else _direct_sums
+            between, within = prefix_sums(report, sizes, outcomes, bandwidth)
             fit = between / (sizes * self.outcomes)
-            scores[row, :, 0], scores[row, :, 1] = fit - within / sizes**2 / 2, fit - sampled[row] / 2
+            scores[row, :, 0] = fit - within / sizes**2 / 2
+            scores[row, :, 1] = fit - sampled[row] / 2
         for column, bins in enumerate(self.bins):
-            scores[:, column, 2] = _binned(report, sizes, outcomes, bins or PAPER_BINS[len(report)])
+            scores[:, column, 2] = _binned_scores(report, sizes, outcomes, bins or PAPER_BINS[len(report)])
         return scores
 
     def seconds(self, features: int) -> float:
-        """For one report."""
-        points, pairs = self.sizes[-1] + self.outcomes, self.pairs_per_sample * sum(self.sizes)
+        """Projected processor time for one report."""
+        points = self.sizes[-1] + self.outcomes
+        pairs = self.pairs_per_sample * sum(self.sizes)
         kernel = sum(min(self._lattice_seconds(features, width), self._direct_seconds) for width in self.bandwidths)
-        binning = len(self.bins) * (4e-9 * features * points + 2e-9 * self._tallies(features))
+        binning = len(self.bins) * (4e-9 * features * points + 2e-9 * self._bin_counters(features))
         return 1e-4 + kernel + binning + 4e-9 * features * points + 5e-10 * pairs * (4 + len(self.bandwidths))
 
     def memory(self, features: int) -> int:
-        nodes = max(self._nodes(features, width) * self._suits_lattice(features, width) for width in self.bandwidths)
+        on_lattice = [width for width in self.bandwidths if self._suits_lattice(features, width)]
+        nodes = max((self._nodes(features, width) for width in on_lattice), default=0)
         values = 16 * (self.sizes[-1] + self.outcomes)
-        return int(8 * (values + 3 * self._tallies(features) + 8 * nodes))
+        return int(8 * (values + 3 * self._bin_counters(features) + 8 * nodes))
 
     def _suits_lattice(self, features: int, bandwidth: float) -> bool:
         return self._lattice_seconds(features, bandwidth) < self._direct_seconds
@@ -78,20 +81,24 @@ class Scoring:
     def _direct_seconds(self) -> float:
         return 4e-10 * self.sizes[-1] * (self.sizes[-1] / 2 + self.outcomes)
 
-    def _tallies(self, features: int) -> int:
+    def _bin_counters(self, features: int) -> int:
         return int(max(bins or PAPER_BINS[features] for bins in self.bins) ** features * len(self.sizes))
 
 
 def _direct_sums(report: Array, sizes: Array, outcomes: Array, bandwidth: float) -> Array:
-    kernel, x, y = Gaussian(bandwidth), np.ascontiguousarray(report.T), outcomes.T
+    """What `lattice.prefix_sums` gives, from every pair."""
+    kernel = Gaussian(bandwidth)
+    x = np.ascontiguousarray(report.T)
+    y = outcomes.T
     earlier = Spans(np.zeros(len(x), np.int64), np.arange(len(x)))
     terms = [kernel.sums_at(x, y, np.ones(len(y))), 1 + 2 * kernel.sums_at(x, x, np.ones(len(x)), earlier)]
     return np.concatenate(terms).cumsum(axis=1)[:, sizes - 1]
 
 
-def _binned(report: Array, sizes: Array, outcomes: Array, count: int) -> Array:
+def _binned_scores(report: Array, sizes: Array, outcomes: Array, count: int) -> Array:
     features = len(report)
-    bins, cells = Bins((count,) * features, (-1.0,) * features, (1.0,) * features), count**features
+    bins = Bins((count,) * features, (-1.0,) * features, (1.0,) * features)
+    cells = count**features
     added_at = np.arange(len(sizes)).repeat(np.diff(sizes, prepend=0))
     added = np.bincount(added_at * cells + bins.categories(report.T)[:, 0], minlength=len(sizes) * cells)
     reported = added.reshape(len(sizes), cells).cumsum(axis=0) / sizes[:, None]
@@ -111,7 +118,8 @@ def _random_pair(state: np.uint64, size: np.uint64) -> tuple[np.uint64, np.uint6
     """Two numbers below `size`, from the halves of a SplitMix64 word. NumPy's draws would cost more than the kernel."""
     word = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ word >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    word, half = word ^ word >> np.uint64(31), np.uint64(32)
+    word = word ^ word >> np.uint64(31)
+    half = np.uint64(32)
     return (word >> half) * size >> half, (word << half >> half) * size >> half
 
 
@@ -120,7 +128,9 @@ def _add_sampled_pairs(
     points: Array, sizes: Array, rates: Array, pairs_per_sample: int, state: np.uint64, sums: Array
 ) -> None:
     batch = sums.shape[2]
-    squared, first, second = np.empty(batch), np.empty(batch, np.uint64), np.empty(batch, np.uint64)
+    squared = np.empty(batch)
+    first = np.empty(batch, np.uint64)
+    second = np.empty(batch, np.uint64)
     for prefix, size in enumerate(sizes):
         for left in range(pairs_per_sample * size, 0, -batch):
             for pair in range(batch):

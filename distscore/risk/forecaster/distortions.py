@@ -89,7 +89,7 @@ def violates_dominance(
 ) -> xr.DataArray: ...
 @overload
 def violates_dominance(
-    first: Lazy, second: InMemory | Lazy, prizes: InMemory, **options: Unpack[_DominanceOptions]
+    first: Lazy, second: InMemory, prizes: InMemory, **options: Unpack[_DominanceOptions]
 ) -> Lazy: ...
 @overload
 def violates_dominance(
