@@ -37,23 +37,25 @@ def simulated(rule=PAIRS[0][0], utility=risk.CARA, method="plug-in"):
     ).mean()
 
 
-def behind(report, coefficient):
+def scipy_implied_belief(report, coefficient):
     """The belief behind a report, under the spherical rule and CARA."""
     lead = (2 * report - 1) / np.sqrt(report**2 + (1 - report) ** 2)
     return special.expit(special.logit(report) + coefficient * lead)
 
 
 def scipy_reports(beliefs, coefficients):
-    return find_root(lambda report, belief, a: behind(report, a) - belief, (0.0, 1.0), args=(beliefs, coefficients)).x
+    return find_root(
+        lambda report, belief, a: scipy_implied_belief(report, a) - belief, (0.0, 1.0), args=(beliefs, coefficients)
+    ).x
 
 
 def scipy_simulation():
     reports = np.linspace(0, 1, 2001)
-    plug_in = behind(reports[:, None], AVERSION.ppf((np.arange(200) + 0.5) / 200)).mean(axis=1)
+    plug_in = scipy_implied_belief(reports[:, None], AVERSION.ppf((np.arange(200) + 0.5) / 200)).mean(axis=1)
 
     def mean(seed):
         rng = np.random.default_rng(seed)
-        drawn = scipy_reports(*(law.rvs(AT_ONCE, random_state=rng) for law in (BELIEFS, AVERSION)))
+        drawn = scipy_reports(*(distribution.rvs(AT_ONCE, random_state=rng) for distribution in (BELIEFS, AVERSION)))
         return np.interp(drawn, reports, plug_in).mean()
 
     return np.mean(list(on_all_cores(mean, range(FORECASTERS * REPLICATIONS // AT_ONCE))))
@@ -77,7 +79,7 @@ RACES = {
 }
 
 
-def show(title, call, repeat=3):
+def print_times(title, call, repeat=3):
     call()
     times = 1e3 * np.array(timeit.repeat(call, number=1, repeat=repeat))
     print(f"{title}: {times.min():.3g} to {times.max():.3g} ms", flush=True)
@@ -85,8 +87,8 @@ def show(title, call, repeat=3):
 
 def pairs():
     for rule, utility in PAIRS:
-        show(f"{rule}, {utility.__name__}", partial(simulated, rule, utility), repeat=5)
-    show("The first, calibrated", partial(simulated, method="calibrated"), repeat=5)
+        print_times(f"{rule}, {utility.__name__}", partial(simulated, rule, utility), repeat=5)
+    print_times("The first, calibrated", partial(simulated, method="calibrated"), repeat=5)
 
 
 def coverage():

@@ -54,9 +54,11 @@ def _bin_width(low: Array, high: Array) -> Array:
     """Find the least power of two at which `BINS` bins cover the range."""
     finest = np.maximum(np.maximum(-low, high), 1e-200) * 2.0**-40
     width = np.ldexp(0.5, np.frexp(np.maximum((high - low) / BINS, finest))[1])
-    while (is_short := high // width - low // width >= BINS).any():
+    while True:  # bins start at a multiple of the width, so the first guess can fall short
+        is_short = high // width - low // width >= BINS
+        if not is_short.any():
+            return np.asarray(width)
         width = np.where(is_short, 2 * width, width)
-    return np.asarray(width)
 
 
 def _count_in_bins(values: Array, weights: Array | None, low: Array, high: Array) -> Array:

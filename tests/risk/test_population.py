@@ -77,7 +77,8 @@ def test_honest_noisy_and_rounded_reports_are_corrected(flaws, rng):
     beliefs, coefficients = rng.beta(8, 2, 400_000), rng.exponential(3, 400_000)
     coefficients[rng.random(400_000) < flaws.get("honest", 0)] = 0
     reports = expit(logit(beliefs) / (1 + coefficients) + rng.normal(0, flaws.get("noise", 0), 400_000))
-    reports = np.round(reports / step) * step if (step := flaws.get("rounding")) else reports
+    if "rounding" in flaws:
+        reports = np.round(reports / flaws["rounding"]) * flaws["rounding"]
     found, ignored = (mean_belief(reports.clip(0, 1), **analysis(EXPONENTIAL), **known) for known in (flaws, {}))
     assert abs(found.estimate - beliefs.mean()) < 3 * found.standard_error < abs(ignored.estimate - beliefs.mean())
 

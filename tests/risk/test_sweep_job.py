@@ -137,7 +137,7 @@ def test_spread_with_twenty_forecasters(setting, sd):
 @pytest.mark.parametrize("name", ["figure-2", "figure-3"])
 @pytest.mark.parametrize(("forecasters", "replications"), [(100, 10_000), (100_000, 1000)])
 def test_the_default_interval_covers(name, forecasters, replications, tmp_path):
-    right = ["assumed_risk_aversion=gamma(2, scale=1.5)"] * (name == "figure-3")
+    right = ["assumed_risk_aversion=gamma(2, scale=1.5)"] if name == "figure-3" else []
     sizes = [f"forecasters={forecasters}", f"replications={replications}"]
     assert 0.93 <= example(name, tmp_path, "method=calibrated", *right, *sizes).coverage <= 0.97
 
