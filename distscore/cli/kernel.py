@@ -22,13 +22,23 @@ class KernelOptions:
 
     def keys(self) -> dict[str, Any] | None:
         """The job's table `kernel`, if any of these options is given."""
-        keys = {**vars(self), "name": self.kernel, "kernel": None, "bandwidth": _bandwidth(self.bandwidth)}
-        return keys if any(value is not None for value in keys.values()) else None
+        keys = {
+            "bandwidth": _parse_bandwidth(self.bandwidth),
+            "nu": self.nu,
+            "exponent": self.exponent,
+            "degree": self.degree,
+            "name": self.kernel,
+        }
+        if all(value is None for value in keys.values()):
+            return None
+        return keys
 
 
-def _bandwidth(given: list[str] | None) -> Any:
-    if not given or given == ["median"]:
-        return given[0] if given else None
+def _parse_bandwidth(given: list[str] | None) -> str | float | list[float] | None:
+    if not given:
+        return None
+    if given == ["median"]:
+        return "median"
     try:
         values = [float(text) for text in given]
     except ValueError:

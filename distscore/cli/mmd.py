@@ -14,7 +14,7 @@ commands = Typer()
 
 
 @dataclass(frozen=True)
-class _Choosing:
+class _SideOptions:
     """Which values and rows make up each side."""
 
     variable: Annotated[str | None, Option(metavar="NAME", help="Needed where a store holds several.")] = None
@@ -28,27 +28,30 @@ class _Choosing:
     weights: Annotated[str | None, Option(metavar="NAME", help="The variable or column of the rows' weights.")] = None
     missing_chunks: MissingChunksOption = None
 
-    def side(
-        self, path: str, other: str | None, variable: str | None, where: list[str] | None, reading: Reading
+    def side_keys(
+        self, path: str, other_path: str | None, variable: str | None, where: list[str] | None, reading: Reading
     ) -> dict[str, Any]:
+        """The job's table for one side. `where` holds the filters for this side alone."""
         from distscore.io.tables.table import is_table
 
-        are_for_other = other and is_table(other) and not is_table(path)
+        # Where a store is compared with a table, --columns is about the table.
+        are_columns_for_other = other_path and is_table(other_path) and not is_table(path)
+        filters = [*(reading.where or ()), *(where or ())]
         return {
             "path": path,
             "variable": variable,
             "sample_dim": self.sample_dim or None,
-            "columns": None if are_for_other else split(self.columns),
+            "columns": None if are_columns_for_other else split(self.columns),
             "weights": self.weights,
             "missing_chunks": self.missing_chunks,
             **reading.keys(),
-            "where": [*(reading.where or ()), *(where or ())] or None,
+            "where": filters or None,
         }
 
 
 @dataclass(frozen=True)
-class _Asking:
-    """Each option is the job's key of the same name."""
+class _AnalysisOptions:
+    """What to compute. Each option is the job's key of the same name."""
 
     by: Annotated[str | None, Option(metavar="NAME", help="Compare X's groups by this label or dimension.")] = None
     permutations: Annotated[int | None, Option(metavar="N", help="Test for a difference; 999 is usual.")] = None
@@ -70,24 +73,23 @@ class _Asking:
 
 @commands.command()
 @job_command
-@with_options(choosing=_Choosing, kernel_options=KernelOptions, asking=_Asking, reading=Reading)
+@with_options(sides=_SideOptions, kernel_options=KernelOptions, analysis=_AnalysisOptions, reading=Reading)
 def mmd(
-    choosing: _Choosing,
+    sides: _SideOptions,
     kernel_options: KernelOptions,
-    asking: _Asking,
+    analysis: _AnalysisOptions,
     reading: Reading,
     x: Annotated[str, Argument(metavar="X", help="A Zarr store, NetCDF or .npy file, or a table; a path or URL.")],
     y: Annotated[str | None, Argument(metavar="[Y]", help="The samples to compare with X.")] = None,
 ) -> dict[str, Any]:
     """Compare two sample sets, or the groups of one, by their squared MMD."""
-    if y is None and ((choosing.x_where and choosing.y_where) or choosing.y_variable):
-        y = x
-    if y is None and (asking.by is None or choosing.y_where):
+    if y is None and ((sides.x_where and sides.y_where) or sides.y_variable):
+        y = x  # two parts of one file
+    if y is None and (analysis.by is None or sides.y_where):
         raise InputError("Give Y, or split X: in two with --x-where and --y-where, or into groups with --by.")
-    return {
-        "kind": "mmd",
-        "x": choosing.side(x, y, choosing.variable, choosing.x_where, reading),
-        "y": y and choosing.side(y, x, choosing.y_variable or choosing.variable, choosing.y_where, reading),
-        "kernel": kernel_options.keys(),
-        **vars(asking),
-    }
+    x_keys = sides.side_keys(x, y, sides.variable, sides.x_where, reading)
+    y_keys = None
+    if y is not None:
+        y_variable = sides.y_variable or sides.variable
+        y_keys = sides.side_keys(y, x, y_variable, sides.y_where, reading)
+    return {"kind": "mmd", "x": x_keys, "y": y_keys, "kernel": kernel_options.keys(), **vars(analysis)}
