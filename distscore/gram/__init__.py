@@ -1,7 +1,14 @@
 """Gram sums of sample sets, and the stages that compute them a block at a time.
 
-`arguments` turns what users pass into `samples`. A `survey` checks and weighs each side, `median` settles the
-bandwidth, and `pairs` sums the kernel directly; `tables` does so for each two `groups` of rows. `linear` holds the
-exact methods that are faster, and `summation` assembles the stages of the one that suits. `sums` gives the Gram sums
-of two sides from that, and `sampled` estimates them from random pairs.
+| Module | Holds |
+|---|---|
+| `arguments`, `samples` | From the arrays that users pass to rows of features that can be read by span |
+| `spec`, `spooled` | The same for the files that a job names |
+| `survey` | The first pass, which checks a side and adds up its weights |
+| `draws`, `median` | Seeded draws of rows, and the median bandwidth |
+| `groups`, `splits`, `bins` | Groups of rows: by set, by label, or in the bins of a permutation test |
+| `pairs`, `tables`, `devices` | The direct method, which visits every pair of rows |
+| `linear` | The exact methods that are faster |
+| `summation`, `long_runs` | The choice of method, the plan of its stages, and a warning if they will take hours |
+| `sums`, `sampled` | The Gram sums of two sides: exact, or estimated from random pairs |
 """

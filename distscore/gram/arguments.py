@@ -1,4 +1,4 @@
-"""Turns the arrays that users pass into `Samples`. Axes and labels are settled here, once."""
+"""Turns the arrays that users pass into `Samples`. Axes and labels are resolved here, once."""
 
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -8,9 +8,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from distscore.core.arrays import Array, Data, Source, as_list, is_labelled, is_pandas, one_array
+from distscore.core.arrays import Array, Source, as_list, is_labelled, is_pandas, one_array, unnamed_dims
 from distscore.core.checks import numbers
 from distscore.core.errors import InputError, listed, require_choice, unknown
+from distscore.core.types import AnyArray
 from distscore.gram.samples import Samples
 from distscore.labels.matching import reordering
 
@@ -24,189 +25,262 @@ _USUAL_FEATURE_DIMS = ("feature", "variable")
 
 @dataclass(frozen=True)
 class Side:
-    """One argument: its layout, its data and its labels."""
+    """One side of a comparison, such as x or y: its layout, its data and its labels."""
 
     samples: Samples
     inputs: Mapping[str, Source]
     dims: tuple[str, ...]
-    array: Any = field(repr=False)  # the DataArray, where the argument was labelled
+    array: Any = field(repr=False)  # a DataArray if the argument had labels, and otherwise None
     is_xarray: bool
 
     def __str__(self) -> str:
+        """Such as "x: 1,000 rows (time) of 3 features (band)"."""
         samples = self.samples
-        counts = {"set": samples.set_axes, "row": samples.row_axes, "feature": samples.feature_axes}
         parts = []
-        for noun, axes in counts.items():
-            count, dims = prod(samples.shape[axis] for axis in axes), self.named(axes)
-            if axes or noun != "set":
-                parts.append(
-                    f"{count:,} {noun}{'s' * (count != 1)}{'' if _are_unnamed(dims) else f' ({listed(dims)})'}"
-                )
+        if samples.set_axes:
+            parts.append(self._describe_axes("set", samples.set_axes))
+        parts.append(self._describe_axes("row", samples.row_axes))
+        parts.append(self._describe_axes("feature", samples.feature_axes))
         return f"{samples.name}: {' of '.join(parts)}"
 
     def labels(self, axis: int) -> Array | None:
-        has_labels = self.array is not None and self.dims[axis] in self.array.indexes
-        return self.array[self.dims[axis]].values if has_labels else None
+        """The labels along an axis, if it has any."""
+        dim = self.dims[axis]
+        if self.array is None or dim not in self.array.indexes:
+            return None
+        labels: Array = self.array[dim].values
+        return labels
 
     def named(self, axes: tuple[int, ...]) -> tuple[str, ...]:
+        """The names of some axes."""
         return tuple(self.dims[axis] for axis in axes)
 
     @property
     def set_sizes(self) -> dict[str, int]:
+        """The size of each dimension that tells sets apart."""
         return {self.dims[axis]: self.samples.shape[axis] for axis in self.samples.set_axes}
 
     @property
     def set_coords(self) -> dict[str, Any]:
-        coords = {} if self.array is None else self.array.coords
-        sets = set(self.set_sizes)
-        return {name: labels.variable for name, labels in coords.items() if labels.dims and set(labels.dims) <= sets}
+        """The coordinates that lie along those dimensions only."""
+        if self.array is None:
+            return {}
+        set_dims = set(self.set_sizes)
+        return {
+            name: labels.variable
+            for name, labels in self.array.coords.items()
+            if labels.dims and set(labels.dims) <= set_dims
+        }
+
+    def _describe_axes(self, noun: str, axes: tuple[int, ...]) -> str:
+        count = prod(self.samples.shape[axis] for axis in axes)
+        text = f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+        dims = self.named(axes)
+        if _are_unnamed(dims):
+            return text
+        return f"{text} ({listed(dims)})"
 
 
 def side(
     name: str,
-    data: Data,
+    data: AnyArray,
     *,
-    weights: Data = None,
+    weights: "AnyArray | None" = None,
     sample_dim: Dims = None,
     set_dim: Dims = None,
     nan_policy: NanPolicy = "raise",
 ) -> Side:
-    """`set_dim` tells sets apart, such as several forecasters' reports. `USUAL_SET_DIMS` may all be absent."""
+    """Decide which axes of an argument hold its sets, its rows and its features.
+
+    `set_dim` tells sets apart, such as several forecasters' reports. If it is `USUAL_SET_DIMS`, all may be absent.
+    """
     require_choice("nan_policy", nan_policy, ("raise", "omit"))
-    array = _as_labelled(name, data)
-    values = numbers(name, data if array is None else array.data)
-    dims = tuple(f"dim_{axis}" for axis in range(values.ndim)) if array is None else tuple(map(str, array.dims))
+    array = _as_data_array(name, data)
+    has_labels = array is not None
+    if has_labels:
+        values = numbers(name, array.data)
+        dims = tuple(map(str, array.dims))
+    else:
+        values = numbers(name, data)
+        dims = unnamed_dims(values.ndim)
+
     if set_dim is USUAL_SET_DIMS:
         set_dim = [dim for dim in dims if dim in USUAL_SET_DIMS] or None
-    set_axes = () if set_dim is None else _axes(name, dims, set_dim, is_named=array is not None)
-    others = tuple(axis for axis in range(len(dims)) if axis not in set_axes)
-    row_axes = (
-        _usual_row_axes(dims, others)
-        if sample_dim is None
-        else _axes(name, dims, sample_dim, is_named=array is not None)
-    )
-    if shared := set(row_axes) & set(set_axes):
+    set_axes = () if set_dim is None else _find_axes(name, dims, set_dim, has_labels=has_labels)
+    other_axes = tuple(axis for axis in range(len(dims)) if axis not in set_axes)
+    if sample_dim is None:
+        row_axes = _find_usual_row_axes(dims, other_axes)
+    else:
+        row_axes = _find_axes(name, dims, sample_dim, has_labels=has_labels)
+    shared = set(row_axes) & set(set_axes)
+    if shared:
         raise InputError(f"The dimension {dims[shared.pop()]!r} of {name} cannot hold both samples and forecasters.")
-    feature_axes = tuple(axis for axis in others if axis not in row_axes)
+    feature_axes = tuple(axis for axis in other_axes if axis not in row_axes)
     if 0 in values.shape:
         raise InputError(f"{name} is empty: its shape is {values.shape}.")
+
     samples = Samples(name, values.shape, set_axes, row_axes, feature_axes, omit_nan=nan_policy == "omit")
-    result = Side(samples, {name: values}, dims, array, is_labelled(data))
-    return result if weights is None else _weighted(result, weights)
+    unweighted = Side(samples, {name: values}, dims, array, is_labelled(data))
+    if weights is None:
+        return unweighted
+    return _add_weights(unweighted, weights)
 
 
 def matched(first: Side, second: Side) -> Side:
     """The second side, with its features in the order of the first's."""
-    axes = _paired_feature_axes(first, second)
+    first_axes = first.samples.feature_axes
+    second_axes = _pair_feature_axes(first, second)
     orders = [
-        _feature_order(first, mine, second, theirs)
-        for mine, theirs in zip(first.samples.feature_axes, axes, strict=False)
+        _order_of_labels(first, first_axis, second, second_axis)
+        for first_axis, second_axis in zip(first_axes, second_axes, strict=False)
     ]
-    sizes = [
-        [one.samples.shape[axis] for axis in at] for one, at in ((first, first.samples.feature_axes), (second, axes))
-    ]
-    if [size for size in sizes[0] if size > 1] != [size for size in sizes[1] if size > 1]:
-        raise InputError(f"The features do not match: {_features(first)}, and {_features(second)}.")
-    order = None
-    if any(one is not None for one in orders):
-        order = np.arange(prod(sizes[1])).reshape(sizes[1])
-        for axis, one in enumerate(orders):
-            order = order if one is None else order.take(one, axis)
-        order = order.reshape(-1)
-    return replace(second, samples=replace(second.samples, feature_axes=axes, feature_order=order))
+    first_sizes = [first.samples.shape[axis] for axis in first_axes]
+    second_sizes = [second.samples.shape[axis] for axis in second_axes]
+    if [size for size in first_sizes if size > 1] != [size for size in second_sizes if size > 1]:
+        raise InputError(f"The features do not match: {_describe_row(first)}, and {_describe_row(second)}.")
+    samples = replace(second.samples, feature_axes=second_axes, feature_order=_flatten_orders(orders, second_sizes))
+    return replace(second, samples=samples)
 
 
-def _as_labelled(name: str, data: Data) -> Any:
+def align_with_rows(
+    owner: Side, name: str, data: AnyArray, to_array: Callable[[str, Any], Any]
+) -> tuple[Any, tuple[int, ...]]:
+    """Line up data that has a value for each row, such as weights, with the rows of a side.
+
+    Returns the array that `to_array(name, values)` makes, and for each of its axes the side's axis that it follows.
+    """
+    samples = owner.samples
+    leading_axes = tuple(sorted(samples.set_axes + samples.row_axes))
+    array = _as_data_array(name, data)
+    if array is not None and not _are_unnamed(owner.dims) and not _are_unnamed(array.dims):
+        if is_pandas(data) and len(samples.row_axes) == array.ndim == 1:
+            array = array.rename(sample=owner.dims[samples.row_axes[0]])
+        row_dims = owner.named(leading_axes)
+        other_dims = [repr(dim) for dim in array.dims if dim not in row_dims]
+        if other_dims:
+            raise InputError(f"The {name} lie along {listed(other_dims)}, but the rows lie along {listed(row_dims)}.")
+        axes = tuple(owner.dims.index(dim) for dim in array.dims)
+        values = to_array(name, _reorder_like(owner, name, array).data)
+    else:
+        values = to_array(name, data if array is None else array.data)
+        axes = leading_axes if values.ndim == len(leading_axes) else samples.row_axes
+    expected = tuple(samples.shape[axis] for axis in axes)
+    if values.shape != expected:
+        raise InputError(f"The {name} have shape {values.shape}, but there must be one for each row: {expected}.")
+    return values, axes
+
+
+def _as_data_array(name: str, data: Any) -> Any:
+    """xarray or pandas input as a DataArray, and None for any other."""
+    if is_labelled(data):
+        return one_array(name, data)
     if not is_pandas(data):
-        return one_array(name, data) if is_labelled(data) else None
+        return None
     import xarray as xr
 
-    types = data.dtypes.items() if data.ndim == 2 else [(data.name, data.dtype)]
-    if text := [repr(column) for column, dtype in types if dtype.kind not in "biuf"]:
-        raise InputError(f"{name} has columns that do not hold numbers: {listed(text)}.")
+    dtypes = data.dtypes.items() if data.ndim == 2 else [(data.name, data.dtype)]
+    not_numbers = [repr(column) for column, dtype in dtypes if dtype.kind not in "biuf"]
+    if not_numbers:
+        raise InputError(f"{name} has columns that do not hold numbers: {listed(not_numbers)}.")
     labels = [axis.to_flat_index().to_numpy() for axis in data.axes]
-    return xr.DataArray(data.to_numpy(float, na_value=np.nan), labels, ("sample", "feature")[: data.ndim])
+    dims = ("sample", "feature") if data.ndim == 2 else ("sample",)
+    return xr.DataArray(data.to_numpy(float, na_value=np.nan), labels, dims)
 
 
-def _axes(name: str, dims: tuple[str, ...], wanted: Dims, *, is_named: bool) -> tuple[int, ...]:
-    """Of several names, each side takes those that it has."""
+def _find_axes(name: str, dims: tuple[str, ...], wanted: Dims, *, has_labels: bool) -> tuple[int, ...]:
+    """The axes with the wanted numbers or names. One list of names serves all sides, so some may be absent."""
     items = as_list(wanted)
     if all(isinstance(item, int | np.integer) for item in items):
         if not all(-len(dims) <= item < len(dims) for item in items):
             raise InputError(f"{name} has {len(dims)} dimensions, so it has no axis {listed(items)}.")
         return tuple(sorted({int(item) % len(dims) for item in items}))
-    if axes := tuple(axis for axis, dim in enumerate(dims) if dim in items):
+    axes = tuple(axis for axis, dim in enumerate(dims) if dim in items)
+    if axes:
         return axes
-    if not is_named or _are_unnamed(dims):
+    if not has_labels or _are_unnamed(dims):
         raise InputError(f"The dimensions of {name} have no names, so give an axis number in place of {wanted!r}.")
     raise unknown(f"dimension of {name}:", items[0], dims)
 
 
-def _usual_row_axes(dims: tuple[str, ...], axes: tuple[int, ...]) -> tuple[int, ...]:
+def _find_usual_row_axes(dims: tuple[str, ...], candidates: tuple[int, ...]) -> tuple[int, ...]:
+    """The axes with a usual name for samples, or else the first that has no usual name for features."""
     for usual in _USUAL_SAMPLE_DIMS:
-        if len(found := tuple(axis for axis in axes if dims[axis] in usual)) == len(usual):
+        found = tuple(axis for axis in candidates if dims[axis] in usual)
+        if len(found) == len(usual):
             return found
-    return tuple(axis for axis in axes if dims[axis] not in _USUAL_FEATURE_DIMS)[:1]
+    for axis in candidates:
+        if dims[axis] not in _USUAL_FEATURE_DIMS:
+            return (axis,)
+    return ()
 
 
 def _are_unnamed(dims: tuple[str, ...]) -> bool:
+    """Whether all the names are placeholders, as xarray and h5netcdf give them."""
     return all(re.fullmatch(r"(phony_)?dim_\d+", dim) for dim in dims)
 
 
-def _paired_feature_axes(first: Side, second: Side) -> tuple[int, ...]:
-    mine, theirs = first.named(first.samples.feature_axes), second.named(second.samples.feature_axes)
-    if _are_unnamed(mine) or _are_unnamed(theirs):
+def _pair_feature_axes(first: Side, second: Side) -> tuple[int, ...]:
+    """The second side's feature axes in the order of the first's: by name where both have names."""
+    first_dims = first.named(first.samples.feature_axes)
+    second_dims = second.named(second.samples.feature_axes)
+    if _are_unnamed(first_dims) or _are_unnamed(second_dims):
         return second.samples.feature_axes
-    if set(mine) == set(theirs):
-        return tuple(second.dims.index(dim) for dim in mine)
-    if len(mine) == len(theirs) == 1 and mine[0] not in second.dims and theirs[0] not in first.dims:
+    if set(first_dims) == set(second_dims):
+        return tuple(second.dims.index(dim) for dim in first_dims)
+    has_one_each = len(first_dims) == len(second_dims) == 1
+    if has_one_each and first_dims[0] not in second.dims and second_dims[0] not in first.dims:
         return second.samples.feature_axes
     raise InputError(
-        f"The features do not match: {_features(first)}, and {_features(second)}. If the samples or the forecasters "
-        "lie along other dimensions than these, name them with sample_dim or forecaster_dim."
+        f"The features do not match: {_describe_row(first)}, and {_describe_row(second)}. If the samples or the "
+        "forecasters lie along other dimensions than these, name them with sample_dim or forecaster_dim."
     )
 
 
-def _feature_order(first: Side, mine: int, second: Side, theirs: int) -> Array | None:
-    like, labels = first.labels(mine), second.labels(theirs)
+def _order_of_labels(first: Side, first_axis: int, second: Side, second_axis: int) -> Array | None:
+    """The index that puts an axis of the second side in the order of the first's, or None if none is needed."""
+    like = first.labels(first_axis)
+    labels = second.labels(second_axis)
     if like is None or labels is None:
         return None
-    return reordering(labels, like, first.dims[mine], (second.samples.name, first.samples.name))
+    return reordering(labels, like, first.dims[first_axis], (second.samples.name, first.samples.name))
 
 
-def _features(one: Side) -> str:
-    samples, is_unnamed = one.samples, _are_unnamed(one.dims)
-    sizes = [f"{'' if is_unnamed else f'{one.dims[axis]}: '}{samples.shape[axis]}" for axis in samples.feature_axes]
-    return f"a row of {samples.name} has {f'shape ({listed(sizes)})' if sizes else 'one value'}"
+def _flatten_orders(orders: Sequence[Array | None], sizes: Sequence[int]) -> Array | None:
+    """One index into the flattened features, from an index or None for each feature axis."""
+    if all(order is None for order in orders):
+        return None
+    positions: Array = np.arange(prod(sizes)).reshape(sizes)
+    for axis, order in enumerate(orders):
+        if order is not None:
+            positions = positions.take(order, axis)
+    return positions.reshape(-1)
 
 
-def _weighted(one: Side, weights: Data) -> Side:
-    name = one.samples.weights_name
-    values, axes = along_rows(one, name, weights, numbers)
-    return replace(one, samples=replace(one.samples, weight_axes=axes), inputs={**one.inputs, name: values})
+def _reorder_like(owner: Side, name: str, array: Any) -> Any:
+    """The DataArray, with its labels in the order that they have in the side."""
+    for dim in array.dims:
+        like = owner.labels(owner.dims.index(dim))
+        if like is None or dim not in array.indexes:
+            continue
+        order = reordering(array[dim].values, like, dim, (name, owner.samples.name))
+        if order is not None:
+            array = array.isel({dim: order})
+    return array
 
 
-def along_rows(one: Side, name: str, data: Data, read: Callable[[str, Data], Any]) -> tuple[Any, tuple[int, ...]]:
-    """A value for each row, as the array that `read` makes, and the side's axes that its axes follow."""
-    samples = one.samples
-    leading = tuple(sorted(samples.set_axes + samples.row_axes))
-    array = _as_labelled(name, data)
-    if array is not None and not _are_unnamed(one.dims) and not _are_unnamed(array.dims):
-        if is_pandas(data) and len(samples.row_axes) == array.ndim == 1:
-            array = array.rename(sample=one.dims[samples.row_axes[0]])
-        if stray := [repr(dim) for dim in array.dims if dim not in one.named(leading)]:
-            raise InputError(
-                f"The {name} lie along {listed(stray)}, but the rows lie along {listed(one.named(leading))}."
-            )
-        axes = tuple(one.dims.index(dim) for dim in array.dims)
-        for dim, axis in zip(array.dims, axes, strict=True):
-            if (like := one.labels(axis)) is not None and dim in array.indexes:
-                order = reordering(array[dim].values, like, dim, (name, samples.name))
-                array = array if order is None else array.isel({dim: order})
-        values = read(name, array.data)
+def _describe_row(owner: Side) -> str:
+    samples = owner.samples
+    if not samples.feature_axes:
+        return f"a row of {samples.name} has one value"
+    if _are_unnamed(owner.dims):
+        sizes = [str(samples.shape[axis]) for axis in samples.feature_axes]
     else:
-        values = read(name, data if array is None else array.data)
-        axes = leading if values.ndim == len(leading) else samples.row_axes
-    if values.shape != (expected := tuple(samples.shape[axis] for axis in axes)):
-        raise InputError(f"The {name} have shape {values.shape}, but there must be one for each row: {expected}.")
-    return values, axes
+        sizes = [f"{owner.dims[axis]}: {samples.shape[axis]}" for axis in samples.feature_axes]
+    return f"a row of {samples.name} has shape ({listed(sizes)})"
+
+
+def _add_weights(unweighted: Side, weights: AnyArray) -> Side:
+    name = unweighted.samples.weights_name
+    values, axes = align_with_rows(unweighted, name, weights, numbers)
+    samples = replace(unweighted.samples, weight_axes=axes)
+    return replace(unweighted, samples=samples, inputs={**unweighted.inputs, name: values})

@@ -17,29 +17,38 @@ _CACHED_SUMS = 2**16
 
 @dataclass(frozen=True)
 class Device(ABC):
-    """Its sizes and costs are constants, since they number a job's units."""
+    """Sums pairs on one kind of hardware. Sizes and costs are constants, since they decide a job's units."""
 
     precision: Precision = "float64"
 
-    most_block_rows: ClassVar[int]
-    block_bytes: ClassVar[int]
+    most_block_rows: ClassVar[int]  # that one call is given
+    block_bytes: ClassVar[int]  # likewise
     fewest_panel_rows: ClassVar[int]  # below this, laying out the rows costs a noticeable share of the pairs' time
     block_copies: ClassVar[int]  # that a unit holds in main memory at its peak
 
     @abstractmethod
-    def seconds_per_pair(self, kernel: Kernel, features: int) -> float: ...
+    def seconds_per_pair(self, kernel: Kernel, features: int) -> float:
+        """A rough cost, for sizing units."""
 
     @abstractmethod
     def sums_at(self, kernel: Kernel, points: Array, sources: Array, weights: Array, spans: Spans | None) -> Array:
-        """As `Kernel.sums_at`."""
+        """The weighted sum over the sources at each point, as in `Kernel.sums_at`."""
 
     @abstractmethod
     def table(self, kernel: Kernel, x: Runs, y: Runs, spans: Spans | None) -> Array:
-        """The weighted sums between each two runs, as (bandwidth, run of x, run of y). `spans` are of y, for x."""
+        """The weighted sums between each two runs, as (bandwidth, run of x, run of y).
+
+        `spans`, if given, limit each row of x to a range of the rows of y.
+        """
 
 
 class Cpu(Device):
-    most_block_rows, block_bytes, fewest_panel_rows, block_copies = 2**16, BLOCK_BYTES, 1024, 6
+    """Calls the kernel's own loops."""
+
+    most_block_rows = 2**16
+    block_bytes = BLOCK_BYTES
+    fewest_panel_rows = 1024
+    block_copies = 6
 
     def seconds_per_pair(self, kernel: Kernel, features: int) -> float:
         return kernel.seconds_per_pair(features)
@@ -51,13 +60,13 @@ class Cpu(Device):
         table = np.zeros((kernel.outputs, len(x.ends), len(y.ends)))
         points_at_once = max(FEWEST_TABLE_POINTS, _CACHED_SUMS // (kernel.outputs * len(y.ends)))
         for part in slices_up_to(slice(0, len(x.points)), points_at_once):
-            own_spans = spans and Spans(spans.first[part], spans.last[part])
+            own_spans = None if spans is None else Spans(spans.first[part], spans.last[part])
             sums = kernel.grouped_sums_at(x.points[part], y.points, y.weights, y.ends, own_spans, self.precision)
             if (x.weights[part] != 1).any():
                 sums *= x.weights[part]
             first_run, last_run = x.ends.searchsorted([part.start, part.stop - 1], "right")
             starts = np.concatenate([[0], x.ends[first_run:last_run] - part.start])
-            if len(starts) < sums.shape[2]:
+            if len(starts) < sums.shape[2]:  # otherwise each run is one point
                 sums = np.add.reduceat(sums, starts, axis=2)
             table[:, first_run : last_run + 1] += sums.swapaxes(1, 2)
         return table

@@ -13,25 +13,25 @@ from distscore.gram.survey import Survey
 
 
 @dataclass(frozen=True)
-class Draw(Stage):
-    """Its result is the `points` and `positions` of one side's share of `rows` rows, drawn from all the surveyed sides.
+class RowDraw(Stage):
+    """Draws one side's share of `rows` rows from all the surveyed sides. The result has `points` and `positions`.
 
-    They are drawn by rank among the rows that count, so omitted rows move nothing.
+    Rows are drawn by their rank among those that count, so omitting a row gives the same draw as deleting it.
     """
 
     surveys: tuple[Survey, ...]
-    side: int
+    side: int  # an index into the surveys
     rows: int
     seed: int
-    verb: str = "draw from"
+    purpose: str = "draw from"  # the start of the stage's name
 
     @property
-    def _survey(self) -> Survey:
-        return self.surveys[self.side]
+    def samples(self) -> Samples:
+        return self._survey.samples
 
     @property
     def name(self) -> str:
-        return f"{self.verb} {self._survey.samples.name}"
+        return f"{self.purpose} {self.samples.name}"
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -53,51 +53,64 @@ class Draw(Stage):
         return self._survey.reads(unit)
 
     def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
-        survey, span = self._survey, self._survey.panels[unit]
-        block = survey.samples.block(inputs, span)
-        ranks = self._drawn(known) - survey.counted_before(span.start, known)
+        span = self._survey.panels[unit]
+        block = self.samples.block(inputs, span)
+        ranks = self._draw_ranks(known) - self._survey.counted_before(span.start, known)
         ranks = ranks[(ranks >= 0) & (ranks < len(block.points))]
         return {"points": block.points[ranks].astype(float), "positions": block.positions[ranks]}
 
     def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return concatenated(earlier, later)
 
-    def _drawn(self, known: StageResults) -> Array:
-        """Depends on the side's size and not on its place, so that swapping x and y gives the same rows."""
-        counts = [int(known[name]["count"].sum()) for name in self.needs]
+    @property
+    def _survey(self) -> Survey:
+        return self.surveys[self.side]
+
+    def _draw_ranks(self, known: StageResults) -> Array:
+        """The ranks of this side's drawn rows, in order."""
+        counts = [int(known[survey.name]["count"].sum()) for survey in self.surveys]
         count = counts[self.side]
         if sum(counts) <= self.rows:
             return np.arange(count)
+        # Seeded by the side's size and not its number, so that swapping x and y gives the same rows.
         generator = np.random.default_rng([self.seed, count])
         return np.sort(generator.choice(count, count * self.rows // sum(counts), replace=False))
 
 
 @dataclass(frozen=True, eq=False)
-class Drawn(Samples):
+class DrawnSamples(Samples):
     """The rows of some draws, each a set of its own, as (draw, row). NaN pads a draw that is short."""
 
-    draws: tuple[str, ...] = ()
+    draws: tuple[str, ...] = ()  # the names of the stages
 
     @classmethod
-    def by(cls, name: str, draws: Sequence[Draw]) -> Self:
-        sides = [draw.surveys[draw.side].samples for draw in draws]
-        rows = max(min(draw.rows, side.size) for draw, side in zip(draws, sides, strict=True))
-        shape = (len(draws), rows, sides[0].features)
-        return cls(name, shape, (0, 1), (), (2,), omit_nan=True, draws=tuple(draw.name for draw in draws))
+    def from_draws(cls, name: str, draws: Sequence[RowDraw]) -> Self:
+        rows = max(min(draw.rows, draw.samples.size) for draw in draws)
+        return cls(
+            name,
+            shape=(len(draws), rows, draws[0].samples.features),
+            set_axes=(0, 1),
+            row_axes=(),
+            feature_axes=(2,),
+            omit_nan=True,
+            draws=tuple(draw.name for draw in draws),
+        )
 
     @property
     def needs(self) -> tuple[str, ...]:
         return self.draws
 
     def reads(self, span: slice) -> Iterator[tuple[str, Box]]:
+        """Nothing, since the rows come from the results of the draws."""
         return iter(())
 
-    def among(self, inputs: Inputs, known: StageResults) -> Inputs:
-        return {**inputs, self.name: self.padded("points", known, np.nan)}
+    def complete_inputs(self, inputs: Inputs, known: StageResults) -> Inputs:
+        return {**inputs, self.name: self.stack_draws("points", known, np.nan)}
 
-    def padded(self, variable: str, known: StageResults, filler: float) -> Array:
+    def stack_draws(self, variable: str, known: StageResults, fill_value: float) -> Array:
+        """One variable of all the draws' results, as (draw, row, ...)."""
         parts = [known[draw][variable] for draw in self.draws]
-        values = np.full(self.shape[:2] + parts[0].shape[1:], filler)
-        for row, part in zip(values, parts, strict=True):
-            row[: len(part)] = part
+        values = np.full(self.shape[:2] + parts[0].shape[1:], fill_value)
+        for number, part in enumerate(parts):
+            values[number, : len(part)] = part
         return values

@@ -1,10 +1,9 @@
-"""Sums a kernel over pairs of rows directly, a pair of panels to a unit."""
+"""Sums a kernel over pairs of rows directly. Each unit pairs one panel of rows with another."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from math import isqrt
 
 import numpy as np
@@ -12,15 +11,16 @@ import numpy as np
 from distscore.core.arrays import Array, Box, slices_up_to
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, unit_seconds
 from distscore.gram.devices import Device
-from distscore.gram.long_runs import ESTIMATES, LONG_SECONDS
-from distscore.gram.median import median_needed_by, settled
-from distscore.gram.samples import BLOCK_BYTES, Block, Panels, Samples
+from distscore.gram.long_runs import ADVICE_TO_ESTIMATE, LONG_SECONDS
+from distscore.gram.median import median_needed_by, resolve_bandwidth
+from distscore.gram.samples import BLOCK_BYTES, Panels, RowBlock, Samples
 from distscore.kernels.kernels import Kernel
 from distscore.kernels.pairwise import Spans
 
-_FEWEST_FALLBACK_UNITS, _ROWS_FOR_A_FALLBACK_UNIT = 96, 50_000
+_FEWEST_FALLBACK_UNITS = 96
+_ROWS_FOR_A_FALLBACK_UNIT = 50_000
 _FEWEST_ROWS_OF_ANY_PANEL = 1024
-_FEW_POINTS = 128  # too few to fill the lanes
+_FEW_POINTS = 128  # too few to fill the processor's vector lanes
 
 
 def merged_by_set(earlier: PartialResult, later: PartialResult) -> PartialResult:
@@ -34,35 +34,45 @@ def merged_by_set(earlier: PartialResult, later: PartialResult) -> PartialResult
     return {"first_set": np.array(min(starts)), **merged}
 
 
+def pair_stage_name(x: Samples, y: Samples) -> str:
+    """The name of the stage that sums the pairs of these two directly."""
+    return f"{x.name} with {y.name}"
+
+
 @dataclass(frozen=True)
 class Pairs(Stage):
-    """Its result is `sums`, as (bandwidth, set of x), of weighted kernel values."""
+    """Sums weighted kernel values over pairs of rows. The result is `sums`, as (bandwidth, set of x)."""
 
     x: Samples
     y: Samples
     kernel: Kernel
     device: Device
-    unless: str | None = None  # the stage that may choose a faster method
+    unless: str | None = None  # a stage that may choose a faster method, in which case this one is skipped
 
     @property
     @abstractmethod
-    def pairs(self) -> int: ...
+    def pairs(self) -> int:
+        """The number of pairs in all the units."""
 
     @abstractmethod
     def spans(self, unit: int) -> tuple[slice, slice]:
         """The rows of x and of y that the unit pairs."""
 
     @abstractmethod
-    def _sums(self, kernel: Kernel, inputs: Inputs, known: StageResults, x: Block, y_span: slice) -> Iterator[Array]:
+    def _partial_sums(
+        self, kernel: Kernel, inputs: Inputs, known: StageResults, x: RowBlock, y_span: slice
+    ) -> Iterator[Array]:
         """Terms, as (bandwidth, row of x), that add up to each row's sum over its partners in the span."""
 
     @property
     def name(self) -> str:
-        return f"{self.x.name} with {self.y.name}"
+        return pair_stage_name(self.x, self.y)
 
     @property
     def needs(self) -> tuple[str, ...]:
-        names = (*self.x.needs, *self.y.needs, *median_needed_by(self.kernel), *filter(None, [self.unless]))
+        names = [*self.x.needs, *self.y.needs, *median_needed_by(self.kernel)]
+        if self.unless is not None:
+            names.append(self.unless)
         return tuple(dict.fromkeys(names))
 
     @property
@@ -71,7 +81,8 @@ class Pairs(Stage):
 
     @property
     def advice(self) -> str:
-        return ESTIMATES if 2 * self.seconds >= LONG_SECONDS else ""
+        # The stage between two sides is about half of an MMD's work.
+        return ADVICE_TO_ESTIMATE if 2 * self.seconds >= LONG_SECONDS else ""
 
     def wanted(self, known: StageResults) -> bool:
         return self.unless is None or not known[self.unless]
@@ -90,15 +101,19 @@ class Pairs(Stage):
         return [*self.x.reads(x_span), *self.y.reads(y_span)]
 
     def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
-        kernel, (x_span, y_span), rows = settled(self.kernel, known), self.spans(unit), self.x.rows
-        inputs, first_set = self.x.among(inputs, known), x_span.start // rows
-        sums = np.zeros((kernel.outputs, (x_span.stop - 1) // rows + 1 - first_set))
-        for x in self._blocks(self.x, inputs, x_span):
-            by_row = sum(self._sums(kernel, inputs, known, x, y_span), np.zeros((kernel.outputs, 1))) * x.weights
-            if sums.shape[1] == 1:
+        kernel = resolve_bandwidth(self.kernel, known)
+        inputs = self.x.complete_inputs(inputs, known)
+        x_span, y_span = self.spans(unit)
+        first_set = x_span.start // self.x.rows
+        last_set = (x_span.stop - 1) // self.x.rows
+        sums = np.zeros((kernel.outputs, last_set + 1 - first_set))
+        for x in self._read_blocks(self.x, inputs, x_span):
+            terms = self._partial_sums(kernel, inputs, known, x, y_span)
+            by_row = sum(terms, start=np.zeros((kernel.outputs, 1))) * x.weights
+            if first_set == last_set:
                 sums += by_row.sum(axis=1, keepdims=True)
             else:
-                sets, starts = np.unique(x.positions // rows, return_index=True)
+                sets, starts = np.unique(x.positions // self.x.rows, return_index=True)
                 sums[:, sets - first_set] += np.add.reduceat(by_row, starts, axis=1)
         return {"first_set": np.array(first_set), "sums": sums}
 
@@ -113,22 +128,28 @@ class Pairs(Stage):
     def _pairs_per_unit(self) -> int:
         fewest_rows = min(self.device.fewest_panel_rows, max(self._block_rows, _FEWEST_ROWS_OF_ANY_PANEL))
         pairs = max(fewest_rows**2, int(unit_seconds(self.seconds) / self._seconds_per_pair))
+        if not self.is_fallback:
+            return pairs
         # A lazy graph holds a fallback's tasks whether or not they are wanted, so they too must grow only linearly.
         most_units = max(_FEWEST_FALLBACK_UNITS, max(self.x.size, self.y.size) // _ROWS_FOR_A_FALLBACK_UNIT)
-        return max(pairs, self.pairs // most_units) if self.is_fallback else pairs
+        return max(pairs, self.pairs // most_units)
 
     @property
     def _block_rows(self) -> int:
+        """The most rows of a panel to read and pair at once."""
         row_bytes = self.x.row_bytes + 8 * self.kernel.outputs
         return min(self.device.most_block_rows, max(1, self.device.block_bytes // row_bytes))
 
-    def _blocks(self, samples: Samples, inputs: Inputs, span: slice) -> Iterator[Block]:
-        blocks = (samples.block(inputs, part) for part in slices_up_to(span, self._block_rows))
-        return (block for block in blocks if len(block.weights))
+    def _read_blocks(self, samples: Samples, inputs: Inputs, span: slice) -> Iterator[RowBlock]:
+        """The span's rows, a block at a time. No block is empty."""
+        for part in slices_up_to(span, self._block_rows):
+            block = samples.block(inputs, part)
+            if len(block.weights):
+                yield block
 
 
 class Between(Pairs):
-    """Every row of x with every row of y, which is one set."""
+    """Pairs every row of x with every row of y, which is one set."""
 
     @property
     def pairs(self) -> int:
@@ -136,20 +157,25 @@ class Between(Pairs):
 
     @cached_property
     def _panels(self) -> tuple[Panels, Panels]:
+        """The panels of x and of y. Where one side is short, the other's panels are longer."""
         pairs = self._pairs_per_unit
         y_rows = min(self.y.size, max(isqrt(pairs), pairs // self.x.size))
         return self.x.panels(pairs // y_rows), self.y.panels(y_rows)
 
     @property
     def units(self) -> int:
-        return len(self._panels[0]) * len(self._panels[1])
+        x_panels, y_panels = self._panels
+        return len(x_panels) * len(y_panels)
 
     def spans(self, unit: int) -> tuple[slice, slice]:
-        x_panel, y_panel = divmod(unit, len(self._panels[1]))
-        return self._panels[0][x_panel], self._panels[1][y_panel]
+        x_panels, y_panels = self._panels
+        x_number, y_number = divmod(unit, len(y_panels))
+        return x_panels[x_number], y_panels[y_number]
 
-    def _sums(self, kernel: Kernel, inputs: Inputs, known: StageResults, x: Block, y_span: slice) -> Iterator[Array]:
-        for y in self._blocks(self.y, inputs, y_span):
+    def _partial_sums(
+        self, kernel: Kernel, inputs: Inputs, known: StageResults, x: RowBlock, y_span: slice
+    ) -> Iterator[Array]:
+        for y in self._read_blocks(self.y, inputs, y_span):
             if self.x.sets == 1 and len(x.weights) < _FEW_POINTS < len(y.weights):
                 # Only the total is needed, so y can lie across the lanes, and the rows of x share the sum by weight.
                 at_y = self.device.sums_at(kernel, y.points, x.points, x.weights / x.weights.sum(), None)
@@ -159,7 +185,7 @@ class Between(Pairs):
 
 
 class Within(Pairs):
-    """Every row of x with the later rows of its set: one triangle of the Gram matrix, without the diagonal."""
+    """Pairs every row of x with the later rows of its set: one triangle of the Gram matrix, without the diagonal."""
 
     @property
     def pairs(self) -> int:
@@ -167,26 +193,41 @@ class Within(Pairs):
 
     @cached_property
     def _panels(self) -> Panels:
-        return self.x.panels(max(isqrt(self._pairs_per_unit), self._pairs_per_unit // max(self.x.rows, 64)))
+        """Where sets are short, each row has few partners, so a panel holds more rows."""
+        pairs = self._pairs_per_unit
+        return self.x.panels(max(isqrt(pairs), pairs // max(self.x.rows, 64)))
 
     @property
     def units(self) -> int:
         return len(self._panels) * (self._panels.parts + 1) // 2
 
     def spans(self, unit: int) -> tuple[slice, slice]:
-        """Panels on the diagonal come last, since they have half the pairs."""
+        """Units that pair a panel with itself come last, since they have half the pairs."""
         panels = self._panels
-        if (on_diagonal := unit - (self.units - len(panels))) >= 0:
-            return panels[on_diagonal], panels[on_diagonal]
-        group, cell = divmod(unit, panels.parts * (panels.parts - 1) // 2)
+        units_off_diagonal = self.units - len(panels)
+        if unit >= units_off_diagonal:
+            panel = panels[unit - units_off_diagonal]
+            return panel, panel
+        # The cells of a set's triangle are numbered (0, 1), (0, 2), (1, 2), (0, 3) and so on.
+        set_number, cell = divmod(unit, panels.parts * (panels.parts - 1) // 2)
         later = (1 + isqrt(1 + 8 * cell)) // 2
         earlier = cell - later * (later - 1) // 2
-        return panels[group * panels.parts + earlier], panels[group * panels.parts + later]
+        first_panel = set_number * panels.parts
+        return panels[first_panel + earlier], panels[first_panel + later]
 
-    def _sums(self, kernel: Kernel, inputs: Inputs, known: StageResults, x: Block, y_span: slice) -> Iterator[Array]:
+    def _partial_sums(
+        self, kernel: Kernel, inputs: Inputs, known: StageResults, x: RowBlock, y_span: slice
+    ) -> Iterator[Array]:
         set_ends = (x.positions // self.x.rows + 1) * self.x.rows
-        beyond = slice(max(y_span.start, int(x.positions[-1]) + 1), min(y_span.stop, int(set_ends[-1])))
-        itself = [x] if y_span.start <= x.positions[0] else []
-        for y in chain(itself, self._blocks(self.x, inputs, beyond) if beyond.start < beyond.stop else ()):
+
+        def sum_later_rows(y: RowBlock) -> Array:
             spans = Spans(y.positions.searchsorted(x.positions, "right"), y.positions.searchsorted(set_ends))
-            yield self.device.sums_at(kernel, x.points, y.points, y.weights, spans)
+            return self.device.sums_at(kernel, x.points, y.points, y.weights, spans)
+
+        if y_span.start <= x.positions[0]:  # the span includes the block itself
+            yield sum_later_rows(x)
+        start = max(y_span.start, int(x.positions[-1]) + 1)
+        stop = min(y_span.stop, int(set_ends[-1]))
+        if start < stop:
+            for y in self._read_blocks(self.x, inputs, slice(start, stop)):
+                yield sum_later_rows(y)

@@ -1,14 +1,14 @@
 """Estimates Gram sums from a few random pairs for each row, with the variance that the sampling adds.
 
 A unit pairs one panel with a few *partner* panels: all of them where they are few, and otherwise a random choice, so
-that reading stays linear too. In each such *cell* it draws pairs in proportion to their weights.
+that reading stays linear too. With each partner it draws pairs in proportion to their weights.
 """
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Real
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,20 +17,24 @@ from distscore.core.errors import InputError
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, unit_seconds
 from distscore.gram.arguments import Side, matched
-from distscore.gram.median import median_needed_by, settled
+from distscore.gram.median import median_needed_by, resolve_bandwidth
 from distscore.gram.pairs import merged_by_set
-from distscore.gram.samples import Block, Panels, Samples, survey_of
-from distscore.gram.summation import GramPlan, SumOptions, finite
-from distscore.gram.sums import Sums, crossing_of, side_sums
+from distscore.gram.samples import Panels, RowBlock, Samples, survey_of
+from distscore.gram.summation import GramPlan, SumOptions, require_finite
+from distscore.gram.sums import SideSums, Sums, collect_side_sums, crossing_of
 from distscore.kernels.kernels import Kernel
 
 MOST_PAIRS_PER_ROW = 10**6
 _MOST_PARTNERS = 8
 _VALUES_AT_ONCE = 2**19
 
+# Each unit has two independent streams of random numbers.
+_PAIR_STREAM = 0
+_PARTNER_STREAM = 1
+
 
 class Variances(NamedTuple):
-    """Of the mean kernel values, diagonals included, as (bandwidth, set of x). Zero for a sum that is exact."""
+    """The variance of each mean kernel value, diagonal included, as (bandwidth, set of x). Zero if it is exact."""
 
     x: Array
     y: Array
@@ -40,7 +44,7 @@ class Variances(NamedTuple):
 def from_sampled_sums(
     x: Side,
     y: Side,
-    summing: SumOptions,
+    options: SumOptions,
     fields: Mapping[str, Field],
     estimate: Callable[[Sums, Variances], PartialResult],
     *,
@@ -49,69 +53,92 @@ def from_sampled_sums(
     within_y: bool = True,
     fewest_rows: int = 1,
 ) -> Computation:
-    """Like `from_sums`, but from `pairs_per_row` · m of a set's m² pairs; and so between x and y, if `cross_pairs`."""
+    """Like `from_sums`, but the sum within a set of m rows is estimated from `pairs_per_row` · m random pairs.
+
+    The sum between x and y is estimated likewise if `cross_pairs`, and is otherwise exact.
+    """
     if not (isinstance(pairs_per_row, Real) and 0 < float(pairs_per_row) <= MOST_PAIRS_PER_ROW):
         raise InputError(f"pairs_per_row must be above 0 and at most {MOST_PAIRS_PER_ROW:,}, not {pairs_per_row!r}.")
     y = matched(x, y)
-    sides = (x.samples, y.samples)
-    summation = GramPlan(summing, sides, fewest_rows) if cross_pairs else crossing_of(*sides, summing, fewest_rows)
-    sampled = partial(SampledPairs, kernel=summing.kernel, pairs_per_row=float(pairs_per_row), seed=summing.seed)
-    stages = {"x": sampled(x.samples, x.samples)}
+    make_stage = partial(SampledPairs, kernel=options.kernel, pairs_per_row=float(pairs_per_row), seed=options.seed)
+    stages = {"x": make_stage(x.samples, x.samples)}
     if within_y:
-        stages["y"] = sampled(y.samples, y.samples)
+        stages["y"] = make_stage(y.samples, y.samples)
     if cross_pairs:
-        stages["between"] = sampled(x.samples, y.samples)
-    summation = replace(summation, others=tuple(stages.values()), approximation="sampled pairs")
-    finish = partial(_finish, estimate, summation, {term: stage.name for term, stage in stages.items()})
-    return summation.computation((x, y), fields, finish)
+        stages["between"] = make_stage(x.samples, y.samples)
+        plan = GramPlan(options, (x.samples, y.samples), fewest_rows)
+    else:
+        plan = crossing_of(x.samples, y.samples, options, fewest_rows)
+    plan = replace(plan, extra_stages=tuple(stages.values()), approximation="sampled pairs")
+    stage_names = {term: stage.name for term, stage in stages.items()}
+    return plan.computation((x, y), fields, partial(_finish, estimate, plan, stage_names))
 
 
 def _finish(
     estimate: Callable[[Sums, Variances], PartialResult],
-    summation: GramPlan,
-    stages: dict[str, str],
+    plan: GramPlan,
+    stage_names: Mapping[str, str],
     known: StageResults,
 ) -> PartialResult:
-    found = {term: known[name] for term, name in stages.items()}
-    x, y = (
-        side_sums(
-            samples, found[term]["sums"] - known[survey_of(samples)]["diagonal"] if term in found else None, known
-        )
-        for term, samples in zip("xy", summation.sides, strict=True)
-    )
-    between = finite(found["between"]["sums"]) if "between" in found else summation.crossed(0, known)
-    variances = (found[term]["variances"] if term in found else np.zeros(1) for term in Variances._fields)
-    return estimate(Sums(x, y, between), Variances(*variances))
+    """`stage_names` has the stage of each term that was sampled, of "x", "y" and "between"."""
+    sampled = {term: known[name] for term, name in stage_names.items()}
+    x, y = plan.sides
+    x_sums = _collect_sampled_side(x, sampled.get("x"), known)
+    y_sums = _collect_sampled_side(y, sampled.get("y"), known)
+    between = require_finite(sampled["between"]["sums"]) if "between" in sampled else plan.crossed(0, known)
+    variances = dict.fromkeys(Variances._fields, np.zeros(1))
+    for term, result in sampled.items():
+        variances[term] = result["variances"]
+    return estimate(Sums(x_sums, y_sums, between), Variances(**variances))
 
 
-class _Sets(NamedTuple):
-    """A block's rows by set, ready to be drawn from."""
+def _collect_sampled_side(samples: Samples, sampled: PartialResult | None, known: StageResults) -> SideSums:
+    if sampled is None:
+        return collect_side_sums(samples, None, known)
+    # The random pairs include those of a row with itself.
+    off_diagonal = sampled["sums"] - known[survey_of(samples)]["diagonal"]
+    return collect_side_sums(samples, off_diagonal, known)
 
-    block: Block
-    starts: Array
+
+class _RowSampler(NamedTuple):
+    """Draws rows from the sets of one panel, in proportion to their weights."""
+
+    block: RowBlock
+    starts: Array  # of each set, among the block's rows
     stops: Array
-    weights: Array
-    shares_through: Array | None  # each set's weights, scaled to sum to 1, and accumulated through the block
+    set_weights: Array
+    cumulative_shares: Array | None  # each set's weights, scaled to sum to 1, and accumulated through the block
 
     @classmethod
-    def read(cls, samples: Samples, inputs: Inputs, span: slice) -> "_Sets":
+    def read(cls, samples: Samples, inputs: Inputs, span: slice) -> Self:
         block = samples.block(inputs, span)
+        set_count = max(1, length(span) // samples.rows)
         sets = block.positions // samples.rows - span.start // samples.rows
-        edges = sets.searchsorted(np.arange(max(1, length(span) // samples.rows) + 1))
-        weights = np.bincount(sets, block.weights, len(edges) - 1)
-        shares = None if samples.weight_axes is None else (block.weights / weights[sets]).cumsum()
-        return cls(block, edges[:-1], edges[1:], weights, shares)
+        edges = sets.searchsorted(np.arange(set_count + 1))
+        set_weights = np.bincount(sets, block.weights, set_count)
+        shares = (block.weights / set_weights[sets]).cumsum() if samples.is_weighted else None
+        return cls(block, edges[:-1], edges[1:], set_weights, shares)
 
-    def draw(self, sets: Array, generator: np.random.Generator) -> Array:
-        chance, starts, stops = generator.random(len(sets)), self.starts[sets], self.stops[sets]
-        if self.shares_through is None:
-            return np.asarray(starts + (chance * (stops - starts)).astype(np.int64))
-        return np.asarray(self.shares_through.searchsorted(sets + chance, "right").clip(starts, stops - 1))
+    @property
+    def is_empty(self) -> bool:
+        return len(self.block.weights) == 0
+
+    def draw_rows(self, sets: Array, generator: np.random.Generator) -> Array:
+        """A random row of each of these sets, as an index into the block."""
+        uniform = generator.random(len(sets))
+        starts = self.starts[sets]
+        stops = self.stops[sets]
+        if self.cumulative_shares is None:
+            return np.asarray(starts + (uniform * (stops - starts)).astype(np.int64))
+        return np.asarray(self.cumulative_shares.searchsorted(sets + uniform, "right").clip(starts, stops - 1))
 
 
 @dataclass(frozen=True)
 class SampledPairs(Stage):
-    """Its result is `sums` and the `variances` of their means, as (bandwidth, set of x). y is x, or one set."""
+    """Estimates the sum over all pairs of x and y, which is either x itself or one set.
+
+    The result has the `sums`, and the `variances` of the means that they give, as (bandwidth, set of x).
+    """
 
     x: Samples
     y: Samples
@@ -129,7 +156,7 @@ class SampledPairs(Stage):
 
     @property
     def units(self) -> int:
-        return len(self._panels)
+        return len(self._x_panels)
 
     @property
     def seconds(self) -> float:
@@ -140,29 +167,44 @@ class SampledPairs(Stage):
         return 4 * (self.x.block_rows + self.y.block_rows) * self.x.row_bytes + 96 * _VALUES_AT_ONCE
 
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
-        partners = (read for span in self._partners(unit) for read in self.y.reads(span))
-        return [*self.x.reads(self._panels[unit]), *partners]
+        boxes = list(self.x.reads(self._x_panels[unit]))
+        for partner in self._choose_partners(unit):
+            boxes.extend(self.y.reads(partner))
+        return boxes
 
     @np.errstate(over="ignore", invalid="ignore")  # the finished sums are checked
     def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
-        kernel, span, partners = settled(self.kernel, known), self._panels[unit], self._partners(unit)
-        own, generator = _Sets.read(self.x, inputs, span), self._generator(unit, 0)
-        sets = slice(first_set := span.start // self.x.rows, first_set + len(own.weights))
-        pairs = np.ceil(self.pairs_per_row * (own.stops - own.starts) / len(partners)).astype(int).clip(2)
-        all_weight = self._weight(self.x, sets, known) * self._weight(self.y, sets, known)
-        means, variances = np.zeros((2, len(partners), kernel.outputs, len(pairs)))
-        for cell, partner in enumerate(partners):
-            other = own if self._is_within and partner == span else _Sets.read(self.y, inputs, partner)
-            if len(own.block.weights) and len(other.block.weights):
-                share = own.weights * other.weights / all_weight
-                mean, variance = _mean_of_pairs(kernel, own, other, pairs, generator)
-                means[cell], variances[cell] = share * mean, share**2 * variance
-        if len(partners) == self._parts_of_y:
-            mean, variance = means.sum(axis=0), variances.sum(axis=0)
-        else:
-            means *= self._parts_of_y
-            mean, variance = means.mean(axis=0), means.var(axis=0, ddof=1) / len(partners)
-        return {"first_set": np.array(first_set), "sums": mean * all_weight, "variances": variance}
+        kernel = resolve_bandwidth(self.kernel, known)
+        span = self._x_panels[unit]
+        partners = self._choose_partners(unit)
+        generator = self._make_generator(unit, _PAIR_STREAM)
+        x = _RowSampler.read(self.x, inputs, span)
+        first_set = span.start // self.x.rows
+        sets = slice(first_set, first_set + len(x.set_weights))
+        # For each set, with each partner. A variance needs at least two.
+        pairs = np.ceil(self.pairs_per_row * (x.stops - x.starts) / len(partners)).astype(int).clip(min=2)
+        weight_of_all_pairs = _surveyed_weights(self.x, sets, known) * _surveyed_weights(self.y, sets, known)
+
+        means = np.zeros((len(partners), kernel.outputs, len(pairs)))
+        variances = np.zeros_like(means)
+        for number, partner in enumerate(partners):
+            y = x if self._is_within and partner == span else _RowSampler.read(self.y, inputs, partner)
+            if x.is_empty or y.is_empty:
+                continue
+            share = x.set_weights * y.set_weights / weight_of_all_pairs
+            mean, variance = _average_random_pairs(kernel, x, y, pairs, generator)
+            means[number] = share * mean
+            variances[number] = share**2 * variance
+
+        possible_partners = self._y_panels.parts
+        if len(partners) == possible_partners:
+            mean = means.sum(axis=0)
+            variance = variances.sum(axis=0)
+        else:  # each partner stands for all, so their spread shows the error of both steps of sampling
+            means *= possible_partners
+            mean = means.mean(axis=0)
+            variance = means.var(axis=0, ddof=1) / len(partners)
+        return {"first_set": np.array(first_set), "sums": mean * weight_of_all_pairs, "variances": variance}
 
     def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
         return merged_by_set(earlier, later)
@@ -172,46 +214,66 @@ class SampledPairs(Stage):
         return self.x.name == self.y.name
 
     @cached_property
-    def _panels(self) -> Panels:
+    def _x_panels(self) -> Panels:
+        """Where memory allows, a set has so few panels that all of them can be partners."""
         rows = self.x.size * unit_seconds(self.seconds) / self.seconds
         return self.x.panels(min(self.x.block_rows, max(rows, self.x.rows / _MOST_PARTNERS + 1)))
 
-    @property
-    def _parts_of_y(self) -> int:
-        return (self._panels if self._is_within else self.y.panels(self.y.block_rows)).parts
+    @cached_property
+    def _y_panels(self) -> Panels:
+        return self._x_panels if self._is_within else self.y.panels(self.y.block_rows)
 
-    def _partners(self, unit: int) -> list[slice]:
-        panels, parts = self._panels if self._is_within else self.y.panels(self.y.block_rows), self._parts_of_y
-        first = unit - unit % parts if self._is_within else 0
-        chosen = range(parts) if parts <= _MOST_PARTNERS else self._generator(unit, 1).choice(parts, _MOST_PARTNERS)
-        return [panels[first + int(part)] for part in chosen]
+    def _choose_partners(self, unit: int) -> list[slice]:
+        """The panels of y with which a unit pairs its panel of x. Within x, they are parts of the same set."""
+        parts = self._y_panels.parts
+        first_panel = unit - unit % parts if self._is_within else 0
+        if parts <= _MOST_PARTNERS:
+            chosen = list(range(parts))
+        else:
+            chosen = self._make_generator(unit, _PARTNER_STREAM).choice(parts, _MOST_PARTNERS).tolist()
+        return [self._y_panels[first_panel + part] for part in chosen]
 
-    def _generator(self, unit: int, purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, unit, purpose, *self.name.encode()])
-
-    def _weight(self, samples: Samples, sets: slice, known: StageResults) -> Array:
-        return known[survey_of(samples)]["weight"][sets if samples.sets > 1 else slice(None)]
+    def _make_generator(self, unit: int, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, unit, stream, *self.name.encode()])
 
 
-def _mean_of_pairs(
-    kernel: Kernel, own: _Sets, other: _Sets, pairs: Array, generator: np.random.Generator
+def _surveyed_weights(samples: Samples, sets: slice, known: StageResults) -> Array:
+    """The total weight of each of these sets, or of the side's only set."""
+    weights = known[survey_of(samples)]["weight"]
+    return weights[sets] if samples.sets > 1 else weights
+
+
+def _average_random_pairs(
+    kernel: Kernel, x: _RowSampler, y: _RowSampler, pairs: Array, generator: np.random.Generator
 ) -> tuple[Array, Array]:
     """For each set, the mean kernel value of its number of random pairs, and the variance of that mean."""
+    x_points = _as_contiguous_floats(x.block.points)
+    y_points = _as_contiguous_floats(y.block.points)
+    # The pairs of all sets are numbered in one sequence, and evaluated a batch at a time.
+    ends = pairs.cumsum()
+    shape = (kernel.outputs, len(pairs))
+    shift = np.zeros(shape)  # each set's first value, about which squares do not cancel
+    total = np.zeros(shape)
+    squares = np.zeros(shape)
+    for batch in slices_up_to(slice(0, int(ends[-1])), _VALUES_AT_ONCE // kernel.outputs):
+        first_set, last_set = ends.searchsorted([batch.start, batch.stop - 1], "right")
+        sets = np.arange(first_set, last_set + 1)
+        starts = ends[sets] - pairs[sets] - batch.start
+        begins_here = starts >= 0
+        starts = starts.clip(min=0)
+        counts = np.diff(starts, append=length(batch))
 
-    def values(sets: Array) -> Array:
-        other_sets = sets.clip(0, len(other.weights) - 1)
-        return kernel.paired(x, y, own.draw(sets, generator), other.draw(other_sets, generator))
+        x_sets = sets.repeat(counts)
+        y_sets = x_sets.clip(0, len(y.set_weights) - 1)  # y may be a single set
+        values = kernel.paired(x_points, y_points, x.draw_rows(x_sets, generator), y.draw_rows(y_sets, generator))
+        shift[:, sets[begins_here]] = values[:, starts[begins_here]]
+        values = values - shift[:, sets].repeat(counts, axis=1)
+        total[:, sets] += np.add.reduceat(values, starts, axis=1)
+        squares[:, sets] += np.add.reduceat(values * values, starts, axis=1)
+    mean = shift + total / pairs
+    variance = (squares - total**2 / pairs).clip(min=0) / (pairs * (pairs - 1))
+    return mean, variance
 
-    x, y = (np.ascontiguousarray(one.block.points, np.result_type(one.block.points, "f4")) for one in (own, other))
-    ends, (total, squares) = pairs.cumsum(), np.zeros((2, kernel.outputs, len(pairs)))
-    typical = np.zeros_like(total)  # one of each set's values, so that squares about it do not cancel
-    for part in slices_up_to(slice(0, int(ends[-1])), _VALUES_AT_ONCE // kernel.outputs):
-        present = np.arange(*ends.searchsorted([part.start, part.stop - 1], "right") + np.array([0, 1]))
-        starts = (ends - pairs)[present] - part.start
-        counts = np.diff(starts.clip(0), append=length(part))
-        found = values(present.repeat(counts))
-        typical[:, present[starts >= 0]] = found[:, starts[starts >= 0]]
-        found = found - typical[:, present].repeat(counts, axis=1)
-        total[:, present] += np.add.reduceat(found, starts.clip(0), axis=1)
-        squares[:, present] += np.add.reduceat(found * found, starts.clip(0), axis=1)
-    return typical + total / pairs, (squares - total**2 / pairs).clip(0) / (pairs * (pairs - 1))
+
+def _as_contiguous_floats(points: Array) -> Array:
+    return np.ascontiguousarray(points, np.result_type(points, np.float32))

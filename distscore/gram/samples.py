@@ -14,10 +14,10 @@ from distscore.engine.plan import Inputs, StageResults
 BLOCK_BYTES = 32 * 2**20
 
 
-class Block(NamedTuple):
-    """The rows of a span that count: those with a weight above zero and no omitted NaN."""
+class RowBlock(NamedTuple):
+    """The rows of a span that *count*: those with a weight above zero and no omitted NaN."""
 
-    points: Array
+    points: Array  # (row, feature)
     weights: Array
     positions: Array
 
@@ -38,7 +38,8 @@ class Panels:
         if not 0 <= number < len(self):
             raise IndexError(number)
         group, part = divmod(number, self.parts)
-        sets, rows = even_slice(self.sets, self.groups, group), even_slice(self.rows, self.parts, part)
+        sets = even_slice(self.sets, self.groups, group)
+        rows = even_slice(self.rows, self.parts, part)
         return slice(sets.start * self.rows + rows.start, (sets.stop - 1) * self.rows + rows.stop)
 
 
@@ -46,7 +47,7 @@ class Panels:
 class Samples:
     """How one input holds a sample set, or many sets of equal length. It holds no data.
 
-    A row's *position* counts through the sets, one after the other.
+    A row's *position* counts through the sets, one after the other. A *span* is a slice of positions.
     """
 
     name: str
@@ -54,7 +55,7 @@ class Samples:
     set_axes: tuple[int, ...]
     row_axes: tuple[int, ...]
     feature_axes: tuple[int, ...]
-    feature_order: Array | None = None
+    feature_order: Array | None = None  # an index into the flattened features, if they must be reordered
     weight_axes: tuple[int, ...] | None = None  # for each axis of the weights, the axis of the data that it follows
     omit_nan: bool = False
 
@@ -64,7 +65,7 @@ class Samples:
 
     @cached_property
     def rows(self) -> int:
-        """In each set."""
+        """The number of rows in each set."""
         return prod(self.shape[axis] for axis in self.row_axes)
 
     @cached_property
@@ -73,10 +74,21 @@ class Samples:
 
     @property
     def size(self) -> int:
+        """The number of rows in all sets together."""
         return self.sets * self.rows
 
     @property
+    def is_weighted(self) -> bool:
+        return self.weight_axes is not None
+
+    @property
+    def may_skip_rows(self) -> bool:
+        """Whether some rows might not count."""
+        return self.is_weighted or self.omit_nan
+
+    @property
     def weights_name(self) -> str:
+        """The name of the input that holds the weights."""
         return f"{self.name} weights"
 
     @property
@@ -94,17 +106,18 @@ class Samples:
         """The stages that must be over before the rows are used."""
         return (survey_of(self),)
 
-    def among(self, inputs: Inputs, known: StageResults) -> Inputs:
-        """Inputs that include these samples."""
+    def complete_inputs(self, inputs: Inputs, known: StageResults) -> Inputs:
+        """The inputs from which to read the rows. Samples that come from earlier stages add themselves here."""
         return inputs
 
     @property
     def row_bytes(self) -> int:
-        """With its weight and position, in float64 whatever the input's type, which must not move the units."""
+        """The size of a row with its weight and position. It assumes float64, so that no dtype changes the units."""
         return 8 * (self.features + 2)
 
     @property
     def block_rows(self) -> int:
+        """The most rows to hold in memory at once."""
         return max(1, min(self.size, BLOCK_BYTES // self.row_bytes))
 
     def panels(self, longest: float) -> Panels:
@@ -112,84 +125,114 @@ class Samples:
         return Panels(self.sets, self.rows, groups, parts_of(self.rows, longest))
 
     def reads(self, span: slice) -> Iterator[tuple[str, Box]]:
-        yield from ((self.name, box) for box in self._boxes(span))
+        """The boxes of the inputs that `block` reads for a span."""
+        for box in self._boxes(span):
+            yield self.name, box
         if self.weight_axes is not None:
             yield from self.column_reads(self.weights_name, self.weight_axes, span)
 
     def points(self, inputs: Inputs, span: slice) -> Array:
-        """Every row of the span, as (row, feature)."""
+        """Every row of the span, whether or not it counts, as (row, feature)."""
         axes = self._leading_axes + self.feature_axes
         parts = [inputs[self.name][box].transpose(axes).reshape(-1, self.features) for box in self._boxes(span)]
         points: Array = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        return points if self.feature_order is None else points.take(self.feature_order, axis=1)
+        if self.feature_order is None:
+            return points
+        return points.take(self.feature_order, axis=1)
 
     def weights(self, inputs: Inputs, span: slice) -> Array:
+        """The weight of every row of the span."""
         if self.weight_axes is None:
             return np.ones(length(span))
         return self.column(inputs[self.weights_name], self.weight_axes, span).astype(float, copy=False)
 
     def column(self, source: Source, axes: tuple[int, ...], span: slice) -> Array:
         """A value for each row of the span, from a source whose axes follow these axes of the data."""
+        leading = self._leading_axes
+        axis_order = np.argsort([leading.index(axis) for axis in axes])
         parts = []
         for box in self._boxes(span):
-            given = source[tuple(box[axis] for axis in axes)]
-            ordered = given.transpose(np.argsort([self._leading_axes.index(axis) for axis in axes]))
-            sizes = [length(box[axis]) for axis in self._leading_axes]
-            spread = [length(box[axis]) if axis in axes else 1 for axis in self._leading_axes]
-            parts.append(np.broadcast_to(ordered.reshape(spread), sizes).reshape(-1))
+            values = source[tuple(box[axis] for axis in axes)].transpose(axis_order)
+            own_shape = [length(box[axis]) if axis in axes else 1 for axis in leading]
+            full_shape = [length(box[axis]) for axis in leading]
+            parts.append(np.broadcast_to(values.reshape(own_shape), full_shape).reshape(-1))
         return np.concatenate(parts)
 
     def column_reads(self, name: str, axes: tuple[int, ...], span: slice) -> Iterator[tuple[str, Box]]:
-        return ((name, tuple(box[axis] for axis in axes)) for box in self._boxes(span))
+        """The boxes that `column` reads from the input of this name."""
+        for box in self._boxes(span):
+            yield name, tuple(box[axis] for axis in axes)
 
-    def block(self, inputs: Inputs, span: slice) -> Block:
-        block = Block(self.points(inputs, span), self.weights(inputs, span), np.arange(span.start, span.stop))
-        if self.weight_axes is None and not self.omit_nan:
-            return block
-        counts = (block.weights > 0) & ~self.omitted(block.points, block.weights)
-        return block if counts.all() else Block(*(column[counts] for column in block))
+    def block(self, inputs: Inputs, span: slice) -> RowBlock:
+        """The rows of the span that count."""
+        points = self.points(inputs, span)
+        weights = self.weights(inputs, span)
+        positions = np.arange(span.start, span.stop)
+        if self.may_skip_rows:
+            is_counted = (weights > 0) & ~self.omitted(points, weights)
+            if not is_counted.all():
+                return RowBlock(points[is_counted], weights[is_counted], positions[is_counted])
+        return RowBlock(points, weights, positions)
 
     def omitted(self, points: Array, weights: Array) -> Array:
+        """Whether each row is left out because of a NaN."""
         if not self.omit_nan:
             return np.zeros(len(points), bool)
-        return np.isnan(weights) | np.isnan(points).any(axis=1) if np.isnan(points.min()) else np.isnan(weights)
+        is_omitted: Array = np.isnan(weights)
+        if np.isnan(points.min()):  # far faster than looking row by row
+            is_omitted |= np.isnan(points).any(axis=1)
+        return is_omitted
 
     def row_at(self, position: int) -> str:
         """A row's name in messages."""
         if self.set_axes and not self.row_axes:
             return self.pooled.row_at(position)
-        group, row = divmod(position, self.rows)
+        set_number, row = divmod(position, self.rows)
+        if len(self.row_axes) <= 1:
+            return f"row {row} of {self.set_at(set_number)}"
         index = np.unravel_index(row, [self.shape[axis] for axis in self.row_axes])
-        spelled = f"({', '.join(map(str, index))})" if len(index) > 1 else row
-        return f"row {spelled} of {self.set_at(group)}"
+        return f"row ({', '.join(map(str, index))}) of {self.set_at(set_number)}"
 
     def set_at(self, number: int) -> str:
+        """A set's name in messages."""
         return f"{self.name} {number}" if self.set_axes else self.name
 
     @cached_property
     def _leading_axes(self) -> tuple[int, ...]:
+        """The axes that positions count through, slowest first."""
         return self.set_axes + self.row_axes
 
     def _boxes(self, span: slice) -> Iterator[Box]:
-        for leading in _covering(span.start, span.stop, [self.shape[axis] for axis in self._leading_axes]):
-            spans = dict(zip(self._leading_axes, leading, strict=True))
-            yield tuple(spans.get(axis, slice(0, size)) for axis, size in enumerate(self.shape))
+        """The boxes of the data that hold the span's rows, in order."""
+        leading_shape = [self.shape[axis] for axis in self._leading_axes]
+        for leading_box in _cover_with_boxes(span.start, span.stop, leading_shape):
+            slices = dict(zip(self._leading_axes, leading_box, strict=True))
+            yield tuple(slices.get(axis, slice(0, size)) for axis, size in enumerate(self.shape))
 
 
 def survey_of(samples: Samples) -> str:
+    """The name of the stage that surveys these samples."""
     return f"check {samples.name}"
 
 
-def _covering(start: int, stop: int, shape: list[int]) -> Iterator[Box]:
+def _cover_with_boxes(start: int, stop: int, shape: list[int]) -> Iterator[Box]:
     """The few boxes that hold exactly the flat positions from start to stop, in order."""
-    if len(shape) <= 1:
-        yield (slice(start, stop),) * len(shape)
+    if not shape:
+        yield ()
         return
-    inner = prod(shape[1:])
+    if len(shape) == 1:
+        yield (slice(start, stop),)
+        return
+    inner_shape = shape[1:]
+    inner_size = prod(inner_shape)
     while start < stop:
-        index, offset = divmod(start, inner)
-        whole = 0 if offset else (stop - start) // inner
-        taken = inner if whole else min(inner - offset, stop - start)
-        for box in _covering(offset, offset + taken, shape[1:]):
-            yield slice(index, index + max(1, whole)), *box
-        start += max(1, whole) * taken
+        index, offset = divmod(start, inner_size)
+        if offset == 0 and stop - start >= inner_size:
+            indices = (stop - start) // inner_size
+            taken = inner_size
+        else:
+            indices = 1
+            taken = min(inner_size - offset, stop - start)
+        for inner_box in _cover_with_boxes(offset, offset + taken, inner_shape):
+            yield slice(index, index + indices), *inner_box
+        start += indices * taken

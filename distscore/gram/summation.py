@@ -16,22 +16,23 @@ from distscore.engine.plan import PartialResult, Plan, Stage, StageResults
 from distscore.gram.arguments import Side
 from distscore.gram.devices import Cpu, Device
 from distscore.gram.groups import Grouping
-from distscore.gram.linear.counting import Counting
+from distscore.gram.linear.counting import CountingMethod
 from distscore.gram.linear.fast_method import FastMethod, SumRequest
-from distscore.gram.linear.sketching import Sketching
-from distscore.gram.linear.sorting import Sorting
+from distscore.gram.linear.sketching import SketchingMethod
+from distscore.gram.linear.sorting import SortingMethod
 from distscore.gram.long_runs import warn_if_long
-from distscore.gram.median import MEDIAN, median_stages
+from distscore.gram.median import MEDIAN_STAGE, median_stages
 from distscore.gram.pairs import Between, Pairs
 from distscore.gram.samples import Samples
 from distscore.gram.survey import Survey
-from distscore.gram.tables import assembled
+from distscore.gram.tables import assemble_table
 from distscore.kernels.kernels import BandwidthKernel, Kernel, Polynomial, require_kernel
 from distscore.kernels.pairwise import SMALLEST, Precision
 
 Method: TypeAlias = Literal["auto", "direct"]
 
-_SECONDS_WORTH_A_SHORTCUT = 7e-4
+_FAST_METHODS: tuple[type[FastMethod], ...] = (CountingMethod, SortingMethod, SketchingMethod)  # tried in this order
+_SECONDS_WORTH_A_FAST_METHOD = 7e-4
 
 
 @dataclass(frozen=True)
@@ -55,44 +56,57 @@ class SumOptions:
 
     @property
     def dims(self) -> tuple[str, ...]:
+        """The dimensions that the kernel gives to a result."""
         return ("bandwidth",) if self.kernel.bandwidths else ()
 
     @property
     def attrs(self) -> dict[str, Any]:
+        """The attributes that record these options in a result."""
         return {"kernel": repr(self.kernel), "precision": self.precision}
 
 
 @dataclass(frozen=True)
 class GramPlan:
-    """A table of sums over the groups of the `sources`, each source's sum at each set of the `targets`, or both."""
+    """The stages that compute a table, cross sums or both, and the way to get those from the stages' results.
 
-    summing: SumOptions
-    sides: tuple[Samples, ...]  # all that are checked
+    The *table* has the kernel's sum between every two groups of the `sources`. *Cross sums* are its sums between all
+    the rows of one source and each set of the `targets`.
+    """
+
+    options: SumOptions
+    sides: tuple[Samples, ...]  # these are surveyed, and decide a median bandwidth
     fewest_rows: int = 1
     sources: tuple[Grouping, ...] = ()
-    tabulating: tuple[Pairs, ...] = ()  # the direct method's stages for the table; none if no table is wanted
+    table_stages: tuple[Pairs, ...] = ()  # by the direct method; none if no table is wanted
     targets: Samples | None = None
-    others: tuple[Stage, ...] = ()  # run once the sides are checked and the bandwidth is settled
+    extra_stages: tuple[Stage, ...] = ()  # run once the sides are surveyed and the bandwidth is known
     approximation: str | None = None  # recorded in place of the method
 
     @cached_property
     def surveys(self) -> tuple[Survey, ...]:
-        return tuple(Survey(side, self.summing.kernel, self.fewest_rows) for side in self.sides)
+        return tuple(Survey(side, self.options.kernel, self.fewest_rows) for side in self.sides)
 
-    def is_direct(self, known: StageResults) -> bool:
-        return self._shortcut is None or (self._shortcut.choice is not None and not known[self._shortcut.choice])
+    def fast_method_used(self, known: StageResults) -> FastMethod | None:
+        """The method that computed the sums, or None if it was the direct one."""
+        method = self._fast_method
+        if method is None:
+            return None
+        if method.choice_stage is not None and not known[method.choice_stage]:
+            return None
+        return method
 
     def table(self, known: StageResults) -> Array:
         """Sums over the ordered pairs of two different rows, as (bandwidth, group, group)."""
-        if self._shortcut is None or self.is_direct(known):
-            return finite(assembled(self.sources, known))
-        return finite(self._shortcut.table(known))
+        method = self.fast_method_used(known)
+        if method is None:
+            return require_finite(assemble_table(self.sources, self.options.kernel, known))
+        return require_finite(method.table(known))
 
     def crossed(self, source: int, known: StageResults) -> Array:
-        """As (bandwidth, set of the targets)."""
-        if self._shortcut is None or self.is_direct(known):
-            return finite(known[self._crossings[source].name]["sums"])
-        return finite(known[self._shortcut.crossings[source]]["sums"])
+        """The cross sums of the source with this number, as (bandwidth, set of the targets)."""
+        method = self.fast_method_used(known)
+        stages = self._direct_cross_stages if method is None else method.cross_stages
+        return require_finite(known[stages[source].name]["sums"])
 
     def computation(
         self,
@@ -104,61 +118,108 @@ class GramPlan:
         *,
         by_set: bool = True,
     ) -> Computation:
-        """Results may lie along `bandwidth`, the `sizes`, and if `by_set` the first side's sets."""
-        kernel, stages = self.summing.kernel, self._stages()
+        """The computation that runs the stages on the given sides, and then `finish`, which returns the `fields`.
+
+        Fields may lie along `bandwidth`, the dimensions in `sizes`, and if `by_set` the first side's set dimensions.
+        """
+        kernel = self.options.kernel
+        first = given[0]
+        stages = self._list_stages()
         if self.sources:  # without any, nothing is summed exactly
             warn_if_long(sum(stage.seconds for stage in stages if not stage.is_fallback))
-        inputs = {name: source for one in given for name, source in one.inputs.items()}
-        cells = given[0].samples.sets + sum(source.expected for source in self.sources) ** 2
+        inputs = {name: source for side in given for name, source in side.inputs.items()}
+        cells = first.samples.sets + sum(source.expected_groups for source in self.sources) ** 2
         plan = Plan(inputs, stages, partial(self._finish, finish), result_memory=256 * cells * kernel.outputs)
 
-        sizes = {"bandwidth": kernel.outputs, **given[0].set_sizes, **(sizes or {})}
-        coords = {**(given[0].set_coords if by_set else {}), **(coords or {})}
-        fields = {**fields, "method": Field((), {"long_name": "how the kernel was summed"}, "U16", is_detail=True)}
+        all_sizes = {"bandwidth": kernel.outputs, **first.set_sizes}
+        all_sizes.update(sizes or {})
+        all_coords = first.set_coords if by_set else {}
+        all_coords.update(coords or {})
+        all_fields = dict(fields)
+        all_fields["method"] = Field((), {"long_name": "how the kernel was summed"}, "U16", is_detail=True)
         if kernel.needs_median:
-            fields["bandwidth"] = Field((), {"long_name": "median distance"}, is_coordinate=True)
+            all_fields["bandwidth"] = Field((), {"long_name": "median distance"}, is_coordinate=True)
         elif isinstance(kernel, BandwidthKernel):
-            coords["bandwidth"] = np.array(kernel.bandwidth)
-        return Computation(plan, Layout(fields, sizes, coords))
+            all_coords["bandwidth"] = np.array(kernel.bandwidth)
+        return Computation(plan, Layout(all_fields, all_sizes, all_coords))
 
-    def _stages(self) -> list[Stage]:
-        median = median_stages(self.surveys, self.summing.seed) if self.summing.kernel.needs_median else []
-        direct, shortcut = [*self.tabulating, *self._crossings], self._shortcut
-        if shortcut is None:
-            return [*self.surveys, *median, *self.others, *direct]
-        fallback = [replace(stage, unless=shortcut.choice) for stage in direct if shortcut.choice]
-        return [*self.surveys, *median, *self.others, *shortcut.preparation, *fallback, *shortcut.work]
+    def _list_stages(self) -> list[Stage]:
+        stages: list[Stage] = list(self.surveys)
+        if self.options.kernel.needs_median:
+            stages.extend(median_stages(self.surveys, self.options.seed))
+        stages.extend(self.extra_stages)
+
+        direct_stages = [*self.table_stages, *self._direct_cross_stages]
+        method = self._fast_method
+        if method is None:
+            stages.extend(direct_stages)
+            return stages
+        stages.extend(method.preparation)
+        if method.choice_stage is not None:  # the data may yet rule the method out
+            stages.extend(replace(stage, unless=method.choice_stage) for stage in direct_stages)
+        stages.extend(method.work)
+        return stages
 
     @cached_property
-    def _crossings(self) -> list[Between]:
-        targets, kernel, device = self.targets, self.summing.kernel, self.summing.device
-        return [Between(targets, one.samples.pooled, kernel, device) for one in self.sources] if targets else []
-
-    @cached_property
-    def _shortcut(self) -> FastMethod | None:
-        summing = self.summing
-        seconds = sum(stage.seconds for stage in self.tabulating or self._crossings)
-        # `seconds_per_pair` overstates these two, and must stay as it is since it numbers the units.
-        seconds *= (0.4 if summing.precision == "float32" else 1) * (0.5 if type(summing.kernel) is Polynomial else 1)
-        if summing.method == "direct" or seconds < _SECONDS_WORTH_A_SHORTCUT:
-            return None
-        by_name = {survey.samples.name: survey for survey in self.surveys}
-        surveys = tuple(by_name[source.samples.name] for source in self.sources)
-        question = SumRequest(
-            summing.kernel, self.sources, surveys, bool(self.tabulating), self.targets, seconds, summing.seed
+    def _direct_cross_stages(self) -> tuple[Between, ...]:
+        if self.targets is None:
+            return ()
+        options = self.options
+        return tuple(
+            Between(self.targets, source.samples.pooled, options.kernel, options.device) for source in self.sources
         )
-        return Counting.offer(question) or Sorting.offer(question) or Sketching.offer(question)
+
+    @cached_property
+    def _fast_method(self) -> FastMethod | None:
+        """The first fast method that promises to beat the direct one, if any does."""
+        direct_seconds = self._estimate_direct_seconds()
+        if self.options.method == "direct" or direct_seconds < _SECONDS_WORTH_A_FAST_METHOD:
+            return None
+        surveys = {survey.samples.name: survey for survey in self.surveys}
+        request = SumRequest(
+            kernel=self.options.kernel,
+            sources=self.sources,
+            surveys=tuple(surveys[source.samples.name] for source in self.sources),
+            wants_table=bool(self.table_stages),
+            targets=self.targets,
+            direct_seconds=direct_seconds,
+            seed=self.options.seed,
+        )
+        for method_class in _FAST_METHODS:
+            method = method_class.for_request(request)
+            if method is not None:
+                return method
+        return None
+
+    def _estimate_direct_seconds(self) -> float:
+        """The direct method's time for the table, or for the cross sums if no table is wanted."""
+        seconds = sum(stage.seconds for stage in self.table_stages or self._direct_cross_stages)
+        # `seconds_per_pair` overstates these two cases. They are corrected here so that the units stay the same.
+        if self.options.precision == "float32":
+            seconds *= 0.4
+        if type(self.options.kernel) is Polynomial:
+            seconds *= 0.5
+        return seconds
 
     def _finish(self, finish: Callable[[StageResults], PartialResult], known: StageResults) -> PartialResult:
-        if 0 < max(known[survey.name]["largest"] for survey in self.surveys) < SMALLEST:
+        largest = max(known[survey.name]["largest"] for survey in self.surveys)
+        if 0 < largest < SMALLEST:
             raise InputError(f"Every value is smaller than {SMALLEST:g}, where squares vanish. Scale the data up.")
-        method = "direct" if self._shortcut is None or self.is_direct(known) else self._shortcut.method
-        median = {"bandwidth": known[MEDIAN]["median"]} if MEDIAN in known else {}
+        values = {"method": np.array(self._name_method(known))}
+        if MEDIAN_STAGE in known:
+            values["bandwidth"] = known[MEDIAN_STAGE]["median"]
         with one_blas_thread():
-            return {"method": np.array(self.approximation or method), **median, **finish(known)}
+            return values | finish(known)
+
+    def _name_method(self, known: StageResults) -> str:
+        if self.approximation is not None:
+            return self.approximation
+        method = self.fast_method_used(known)
+        return "direct" if method is None else method.name
 
 
-def finite(sums: Array) -> Array:
+def require_finite(sums: Array) -> Array:
+    """Return the sums, or raise if any has overflowed."""
     if not np.isfinite(sums).all():
         raise InputError("The kernel's sums overflow. Scale the data or the weights down, or lower the degree.")
     return sums

@@ -11,27 +11,28 @@ from distscore.core.arrays import Array
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult, StageResults
 from distscore.gram.arguments import Side, matched
-from distscore.gram.groups import MOST_GROUPS, Sets
-from distscore.gram.pairs import Between, Within
+from distscore.gram.groups import MOST_GROUPS, GroupBySet
+from distscore.gram.pairs import Between, Within, pair_stage_name
 from distscore.gram.samples import Samples, survey_of
-from distscore.gram.summation import GramPlan, SumOptions, finite
+from distscore.gram.summation import GramPlan, SumOptions, require_finite
 
-# A smaller set's own pairs cost less than its place in a table, so then only the sums between the sides take shortcuts.
+# A smaller set's own pairs cost less than its place in a table, so then only the cross sums may use a fast method.
 _FEWEST_ROWS_TO_TABULATE = 2048
 
 
 class SideSums(NamedTuple):
-    """One side's totals, for each of its sets. `off_diagonal` is (bandwidth, set), and counts both triangles."""
+    """One side's totals, for each of its sets."""
 
     count: Array  # type: ignore[assignment]
     omitted: Array
     weight: Array
-    pair_weight: Array
-    diagonal: Array
-    off_diagonal: Array
+    pair_weight: Array  # Σ wᵢwⱼ over i ≠ j
+    diagonal: Array  # Σ wᵢ² k(i, i)
+    off_diagonal: Array  # Σ wᵢwⱼ k(i, j) over i ≠ j, as (bandwidth, set)
 
     @property
     def whole(self) -> Array:
+        """The sum over all pairs, the diagonal included."""
         return np.asarray(self.off_diagonal + self.diagonal)
 
     def mean(self, *, unbiased: bool) -> Array:
@@ -42,6 +43,8 @@ class SideSums(NamedTuple):
 
 
 class Sums(NamedTuple):
+    """The Gram sums within each of two sides, and between them."""
+
     x: SideSums
     y: SideSums
     between: Array  # (bandwidth, set of x)
@@ -54,7 +57,7 @@ class Sums(NamedTuple):
 def from_sums(
     x: Side,
     y: Side,
-    summing: SumOptions,
+    options: SumOptions,
     fields: Mapping[str, Field],
     estimate: Callable[[Sums], PartialResult],
     *,
@@ -63,46 +66,67 @@ def from_sums(
 ) -> Computation:
     """The computation whose `fields` the function `estimate` makes from the Gram sums. x may hold many sets."""
     y = matched(x, y)
-    summation = summation_of(x.samples, y.samples, summing, fewest_rows, within_y=within_y)
-    return summation.computation((x, y), fields, partial(_finish, estimate, summation))
+    plan = plan_gram_sums(x.samples, y.samples, options, fewest_rows, within_y=within_y)
+    return plan.computation((x, y), fields, partial(_finish, estimate, plan))
 
 
-def summation_of(x: Samples, y: Samples, summing: SumOptions, fewest_rows: int, *, within_y: bool = True) -> GramPlan:
-    """The summation from whose results `sums_of` takes the Gram sums."""
-    within = tuple(Within(one, one, summing.kernel, summing.device) for one in ((x, y) if within_y else (x,)))
+def plan_gram_sums(x: Samples, y: Samples, options: SumOptions, fewest_rows: int, *, within_y: bool = True) -> GramPlan:
+    """The plan from whose results `collect_sums` takes the Gram sums."""
+    within = [Within(x, x, options.kernel, options.device)]
+    if within_y:
+        within.append(Within(y, y, options.kernel, options.device))
     if x.sets > 1 and (x.sets > MOST_GROUPS or x.rows < _FEWEST_ROWS_TO_TABULATE):
-        return replace(crossing_of(x, y, summing, fewest_rows), others=within)
-    direct = (Between(x, y, summing.kernel, summing.device), *within)
-    return GramPlan(summing, (x, y), fewest_rows, (Sets(x), Sets(y)), direct)
+        return replace(crossing_of(x, y, options, fewest_rows), extra_stages=tuple(within))
+    between = Between(x, y, options.kernel, options.device)
+    sources = (GroupBySet(x), GroupBySet(y))
+    return GramPlan(options, (x, y), fewest_rows, sources=sources, table_stages=(between, *within))
 
 
-def crossing_of(x: Samples, y: Samples, summing: SumOptions, fewest_rows: int) -> GramPlan:
-    """Of the sums between the sides alone."""
-    return GramPlan(summing, (x, y), fewest_rows, (Sets(y),), targets=x)
+def crossing_of(x: Samples, y: Samples, options: SumOptions, fewest_rows: int) -> GramPlan:
+    """The plan for only the sums between y and each set of x."""
+    return GramPlan(options, (x, y), fewest_rows, sources=(GroupBySet(y),), targets=x)
 
 
-def sums_of(summation: GramPlan, known: StageResults) -> Sums:
-    x, y = summation.sides
-    if summation.tabulating and not summation.is_direct(known):
-        table = summation.table(known)
-        own = table.diagonal(0, 1, 2)
-        return Sums(side_sums(x, own[:, :-1], known), side_sums(y, own[:, -1:], known), table[:, :-1, -1])
-    triangles = (known.get(f"{side.name} with {side.name}") for side in (x, y))
-    sides = (
-        side_sums(side, 2 * one["sums"] if one else None, known) for side, one in zip((x, y), triangles, strict=True)
-    )
-    between = finite(known[summation.tabulating[0].name]["sums"]) if summation.tabulating else None
-    return Sums(next(sides), next(sides), summation.crossed(0, known) if between is None else between)
+def collect_sums(plan: GramPlan, known: StageResults) -> Sums:
+    """The Gram sums, from the results of the stages of `plan_gram_sums`."""
+    x, y = plan.sides
+    if plan.table_stages and plan.fast_method_used(known) is not None:
+        table = plan.table(known)  # its groups are the sets of x, and then y
+        within = table.diagonal(axis1=1, axis2=2)
+        x_sums = collect_side_sums(x, within[:, :-1], known)
+        y_sums = collect_side_sums(y, within[:, -1:], known)
+        return Sums(x_sums, y_sums, table[:, :-1, -1])
+
+    x_sums = collect_side_sums(x, _collect_off_diagonal(x, known), known)
+    y_sums = collect_side_sums(y, _collect_off_diagonal(y, known), known)
+    if plan.table_stages:
+        return Sums(x_sums, y_sums, require_finite(known[pair_stage_name(x, y)]["sums"]))
+    return Sums(x_sums, y_sums, plan.crossed(0, known))
 
 
-def side_sums(samples: Samples, off_diagonal: Array | None, known: StageResults) -> SideSums:
-    """Where the side's own pairs were not summed, that sum is NaN."""
-    totals = {name: known[survey_of(samples)][name] for name in SideSums._fields[:-1]}
+def collect_side_sums(samples: Samples, off_diagonal: Array | None, known: StageResults) -> SideSums:
+    """A side's totals from its survey, with the sum of its own pairs. That is NaN if they were not summed."""
+    survey = known[survey_of(samples)]
     if off_diagonal is None:
-        return SideSums(**totals, off_diagonal=np.array(np.nan))
-    finite(totals["diagonal"])
-    return SideSums(**totals, off_diagonal=finite(off_diagonal))
+        off_diagonal = np.array(np.nan)
+    else:
+        require_finite(survey["diagonal"])
+        require_finite(off_diagonal)
+    return SideSums(
+        count=survey["count"],
+        omitted=survey["omitted"],
+        weight=survey["weight"],
+        pair_weight=survey["pair_weight"],
+        diagonal=survey["diagonal"],
+        off_diagonal=off_diagonal,
+    )
 
 
-def _finish(estimate: Callable[[Sums], PartialResult], summation: GramPlan, known: StageResults) -> PartialResult:
-    return estimate(sums_of(summation, known))
+def _collect_off_diagonal(samples: Samples, known: StageResults) -> Array | None:
+    """Both triangles of a side's Gram matrix, if a `Within` stage summed one."""
+    triangle = known.get(pair_stage_name(samples, samples))
+    return 2 * triangle["sums"] if triangle else None
+
+
+def _finish(estimate: Callable[[Sums], PartialResult], plan: GramPlan, known: StageResults) -> PartialResult:
+    return estimate(collect_sums(plan, known))

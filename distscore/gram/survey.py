@@ -14,15 +14,17 @@ from distscore.kernels.kernels import Kernel
 from distscore.kernels.pairwise import LARGEST
 
 # Products of two weights in this range neither overflow nor vanish.
-_LIGHTEST, _HEAVIEST = 1e-100, 1e100
+_LIGHTEST = 1e-100
+_HEAVIEST = 1e100
 _SECONDS_PER_BYTE = 5e-10
 
 
 @dataclass(frozen=True)
 class Survey(Stage):
-    """Its result has, for each set, `count`, `omitted`, `weight`, `pair_weight` and `diagonal`.
+    """Checks a side's values and weights, and adds up each of its sets.
 
-    It also has the `largest` magnitude, and `counted_before`: how many rows count before each set's part of a panel.
+    The result has, for each set, `count`, `omitted`, `weight`, `pair_weight` and `diagonal`. It also has the `largest`
+    magnitude, and `counted_before`: how many rows count before each *part*, which is what one panel holds of one set.
     """
 
     samples: Samples
@@ -56,25 +58,30 @@ class Survey(Stage):
         return self.samples.reads(self.panels[unit])
 
     def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
-        samples, span = self.samples, self.panels[unit]
-        points, weights = samples.points(inputs, span), samples.weights(inputs, span)
-        omitted = samples.omitted(points, weights)
-        if omitted.any():
-            points, weights = np.where(omitted[:, None], 0, points), np.where(omitted, 0, weights)
-        largest = self._largest(points, span.start)
-        if samples.weight_axes is not None:
-            self._require_valid(weights, span.start)
-        by_set = (-1, min(len(weights), samples.rows))
-        counts, diagonal = weights > 0, weights * weights
-        if counts.all():
+        samples = self.samples
+        span = self.panels[unit]
+        points = samples.points(inputs, span)
+        weights = samples.weights(inputs, span)
+        is_omitted = samples.omitted(points, weights)
+        if is_omitted.any():
+            points = np.where(is_omitted[:, None], 0, points)
+            weights = np.where(is_omitted, 0, weights)
+        largest = self._check_magnitudes(points, span.start)
+        if samples.is_weighted:
+            self._check_weights(weights, span.start)
+
+        is_counted = weights > 0
+        diagonal = weights * weights
+        if is_counted.all():
             diagonal *= self.kernel.diagonal(points)
-        elif counts.any():  # a user's kernel need not be defined on padding
-            diagonal[counts] *= self.kernel.diagonal(points[counts])
+        elif is_counted.any():  # a user's kernel need not be defined on padding
+            diagonal[is_counted] *= self.kernel.diagonal(points[is_counted])
+        by_set = (-1, min(len(weights), samples.rows))
         return {
-            "count": counts.reshape(by_set).sum(axis=1),
-            "omitted": omitted.reshape(by_set).sum(axis=1),
+            "count": is_counted.reshape(by_set).sum(axis=1),
+            "omitted": is_omitted.reshape(by_set).sum(axis=1),
             "weight": weights.reshape(by_set).sum(axis=1),
-            "pair_weight": pair_weight(weights.reshape(by_set)),
+            "pair_weight": sum_pair_weights(weights.reshape(by_set)),
             "diagonal": diagonal.reshape(by_set).sum(axis=1),
             "largest": np.array([largest]),
         }
@@ -83,14 +90,13 @@ class Survey(Stage):
         return concatenated(earlier, later)
 
     def conclude(self, merged: PartialResult, known: StageResults) -> PartialResult:
-        parts = {name: merged[name].reshape(self.samples.sets, -1) for name in merged if name != "largest"}
-        totals = {name: part.sum(axis=1) for name, part in parts.items()}
-        totals["pair_weight"] += pair_weight(parts["weight"])
+        by_part = {name: merged[name].reshape(self.samples.sets, -1) for name in merged if name != "largest"}
+        totals = {name: values.sum(axis=1) for name, values in by_part.items()}
+        totals["pair_weight"] += sum_pair_weights(by_part["weight"])  # the pairs of rows from different parts
         shortest = int(totals["count"].argmin())
-        self._require_rows(
-            self.samples.set_at(shortest), totals["count"][shortest], " with a weight above zero and no NaN"
-        )
-        if self.fewest_rows and totals["weight"].min() < _LIGHTEST:
+        condition = " with a weight above zero and no NaN"
+        self._require_rows(self.samples.set_at(shortest), totals["count"][shortest], condition)
+        if self.fewest_rows > 0 and totals["weight"].min() < _LIGHTEST:
             raise InputError(f"The {self.samples.weights_name} sum to less than {_LIGHTEST:g}. Scale them up.")
         return {
             **totals,
@@ -99,41 +105,50 @@ class Survey(Stage):
         }
 
     def counted_before(self, position: int, known: StageResults) -> int:
-        """How many rows count before the panel that starts at this position."""
+        """How many rows count before the part that holds this position."""
         return int(known[self.name]["counted_before"][self._part_at(position)])
 
     def start_of_part(self, position: int) -> int:
-        """The latest position, up to this one, before which the counted rows are known."""
-        group, part = divmod(self._part_at(position), self.panels.parts)
-        return group * self.samples.rows + self.samples.rows * part // self.panels.parts
+        """Where the part that holds this position starts."""
+        set_number, part = divmod(self._part_at(position), self.panels.parts)
+        return set_number * self.samples.rows + self.samples.rows * part // self.panels.parts
 
     def _part_at(self, position: int) -> int:
-        group, row = divmod(position, self.samples.rows)
-        return group * self.panels.parts + ((row + 1) * self.panels.parts - 1) // self.samples.rows
+        set_number, row = divmod(position, self.samples.rows)
+        return set_number * self.panels.parts + ((row + 1) * self.panels.parts - 1) // self.samples.rows
 
-    def _require_rows(self, name: str, rows: int, which: str = "") -> None:
-        if rows < self.fewest_rows:
-            reason = " The unbiased estimate needs two; the biased one takes one." if rows else ""
-            raise InputError(f"{name} has {'only one row' if rows else 'no rows'}{which}.{reason}")
+    def _require_rows(self, name: str, rows: int, condition: str = "") -> None:
+        if rows >= self.fewest_rows:
+            return
+        if rows == 0:
+            raise InputError(f"{name} has no rows{condition}.")
+        raise InputError(
+            f"{name} has only one row{condition}. The unbiased estimate needs two; the biased one takes one."
+        )
 
-    def _largest(self, points: Array, start: int) -> float:
+    def _check_magnitudes(self, points: Array, start: int) -> float:
+        """Return the largest magnitude, or raise an error that locates the first NaN or huge value."""
         largest = max(-float(points.min()), float(points.max()))
         if largest <= LARGEST:
             return largest
         row, feature = np.argwhere(~(np.abs(points) <= np.float64(LARGEST)))[0]
-        value, order = points[row, feature], self.samples.feature_order
-        place = f"{self.samples.row_at(start + row)}, feature {feature if order is None else order[feature]}"
+        value = points[row, feature]
+        if self.samples.feature_order is not None:
+            feature = self.samples.feature_order[feature]
+        place = f"{self.samples.row_at(start + row)}, feature {feature}"
         if np.isnan(value):
             remedy = 'nan_policy="omit" (--nan-policy omit) leaves such rows out.'
             raise InputError(f"There is a NaN in {place} (counting from 0). {remedy}")
         raise InputError(f"There is {value} in {place} (counting from 0). Magnitudes must be at most {LARGEST:g}.")
 
-    def _require_valid(self, weights: Array, start: int) -> None:
-        if len(bad := np.flatnonzero(~((weights >= 0) & (weights <= _HEAVIEST)))):
-            row = self.samples.row_at(start + bad[0])
-            raise InputError(f"The weight of {row} is {weights[bad[0]]}. Weights must be from 0 to {_HEAVIEST:g}.")
+    def _check_weights(self, weights: Array, start: int) -> None:
+        is_valid = (weights >= 0) & (weights <= _HEAVIEST)
+        if not is_valid.all():
+            first = int(is_valid.argmin())
+            row = self.samples.row_at(start + first)
+            raise InputError(f"The weight of {row} is {weights[first]}. Weights must be from 0 to {_HEAVIEST:g}.")
 
 
-def pair_weight(weights: Array) -> Array:
-    """Σ wᵢwⱼ over i ≠ j, along the last axis. (Σw)² - Σw² would cancel where one weight dominates."""
+def sum_pair_weights(weights: Array) -> Array:
+    """Σ wᵢwⱼ over i ≠ j, for each row of a matrix. (Σw)² - Σw² would cancel where one weight dominates."""
     return np.asarray(2 * (weights[:, 1:] * weights[:, :-1].cumsum(axis=1)).sum(axis=1))

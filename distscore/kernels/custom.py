@@ -56,7 +56,7 @@ class CustomKernel(Kernel):
         return values
 
     def diagonal(self, x: Array) -> Array:
-        """The squares along the diagonal are computed whole, which shows most functions that are no kernel."""
+        """Evaluates whole squares along the diagonal. Checking the first catches most functions that are no kernel."""
         values = np.empty(len(x))
         for rows in _blocks(x, slice(0, len(x)), _DIAGONAL_ROWS):
             square = self._values(x[rows], x[rows])
@@ -73,7 +73,7 @@ class CustomKernel(Kernel):
         spans: Spans | None = None,
         precision: Precision = "float64",
     ) -> Array:
-        first, last = spans or _whole(points, sources)
+        first, last = _span_all_sources(points, sources) if spans is None else spans
         sums = np.zeros((1, len(points)))
         for columns in _blocks(points, slice(0, len(points))):
             reach = slice(max(0, first[columns].min()), min(len(sources), last[columns].max()))
@@ -81,11 +81,13 @@ class CustomKernel(Kernel):
                 values = self._values(sources[rows], points[columns])
                 if rows.start < first[columns].max() or rows.stop > last[columns].min():
                     source = np.arange(rows.start, rows.stop)[:, None]
-                    values = values * ((first[columns] <= source) & (source < last[columns]))
+                    is_in_span = (first[columns] <= source) & (source < last[columns])
+                    values = np.where(is_in_span, values, 0.0)
                 sums[0, columns] += weights[rows] @ values
         return sums
 
     def _values(self, x: Array, y: Array) -> Array:
+        """Call the function, and check what it returns."""
         # Copies, since the function may write to its arguments.
         values = np.asarray(self.function(x.astype(float), y.astype(float)))
         if values.shape != (len(x), len(y)) or values.dtype.kind not in "biuf":
@@ -95,13 +97,14 @@ class CustomKernel(Kernel):
             )
         values = values.astype(float, copy=False)
         low, high = self.bounds or (-LARGEST, LARGEST)
+        tolerance = _ROUNDING * (high - low)
         for value in (values.min(), values.max()):
-            if not low - _ROUNDING * (high - low) <= value <= high + _ROUNDING * (high - low):
+            if not low - tolerance <= value <= high + tolerance:
                 raise InputError(f"{self} returned {value}, but its values must lie from {low:g} to {high:g}.")
         return values
 
     def _require_positive_definite(self, square: Array) -> None:
-        """On weights that sum to zero, which is all that scores and MMD need."""
+        """Check symmetry, and definiteness for weights that sum to zero, which is all that scores and MMD need."""
         rounding = _ROUNDING * np.abs(square).max()
         if np.abs(square - square.T).max() > rounding * len(square):
             raise InputError(f"{self} is not symmetric: k(x, y) must equal k(y, x).")
@@ -118,23 +121,26 @@ class Delta(Kernel):
 
     @property
     def height(self) -> float:
+        """The value between two rows of one category."""
         return 1.0
 
     def categories(self, points: Array) -> Array:
-        """Rows that are equal where the kernel is not zero."""
+        """The category of each point, as (row, column). Subclasses may put different points in one category."""
         return points
 
     def seconds_per_pair(self, features: int) -> float:
         return 4e-12 * features
 
     def matrix(self, x: Array, y: Array) -> Array:
-        return np.asarray(self.height * np.equal.outer(*self._numbered(x, y))[None])
+        x_numbers, y_numbers = self._number_categories(x, y)
+        return np.where(x_numbers[:, None] == y_numbers, self.height, 0.0)[None]
 
     def diagonal(self, x: Array) -> Array:
         return np.full(len(x), self.height)
 
     def paired(self, x: Array, y: Array, x_rows: Array, y_rows: Array) -> Array:
-        return np.asarray(self.height * (self.categories(x[x_rows]) == self.categories(y[y_rows])).all(axis=1)[None])
+        is_equal = (self.categories(x[x_rows]) == self.categories(y[y_rows])).all(axis=1)
+        return np.where(is_equal, self.height, 0.0)[None]
 
     def sums_at(
         self,
@@ -144,34 +150,43 @@ class Delta(Kernel):
         spans: Spans | None = None,
         precision: Precision = "float64",
     ) -> Array:
-        (wanted, given), weights = self._numbered(points, sources), self.height * weights
+        point_numbers, source_numbers = self._number_categories(points, sources)
+        weights = self.height * weights
+        count = len(sources)
         if spans is None:
-            return np.bincount(given, weights, len(points) + len(sources))[None, wanted]
+            return np.bincount(source_numbers, weights, len(points) + count)[None, point_numbers]
         # In order of category and then of row, a point's partners are one run of the sources.
-        order = given.argsort(kind="stable")
-        keys, before = given[order] * len(sources) + order, np.concatenate([[0], weights[order].cumsum()])
-        first, last = (keys.searchsorted(wanted * len(sources) + edge.clip(0, len(sources))) for edge in spans)
-        return np.asarray(before[np.maximum(first, last)] - before[first])[None]
+        order = source_numbers.argsort(kind="stable")
+        keys = source_numbers[order] * count + order
+        weight_before = np.concatenate([[0], weights[order].cumsum()])
+        first = keys.searchsorted(point_numbers * count + spans.first.clip(0, count))
+        last = keys.searchsorted(point_numbers * count + spans.last.clip(0, count))
+        return np.asarray(weight_before[np.maximum(first, last)] - weight_before[first])[None]
 
-    def _numbered(self, x: Array, y: Array) -> tuple[Array, Array]:
-        numbers = row_numbers(np.concatenate([self.categories(x), self.categories(y)]))
+    def _number_categories(self, x: Array, y: Array) -> tuple[Array, Array]:
+        """A number for the category of each row of x and of y."""
+        numbers = number_equal_rows(np.concatenate([self.categories(x), self.categories(y)]))
         return numbers[: len(x)], numbers[len(x) :]
 
 
-def row_numbers(rows: Array) -> Array:
-    """For each row, a number below the count of rows that it shares with just the rows that equal it."""
-    if rows.shape[1] == 1 and rows.dtype.kind == "i" and len(rows) and 0 <= rows.min() <= rows.max() < len(rows):
+def number_equal_rows(rows: Array) -> Array:
+    """A number for each row of a matrix, which only equal rows share. All are below the count of rows."""
+    has_one_column = rows.shape[1] == 1
+    if has_one_column and rows.dtype.kind == "i" and len(rows) and rows.min() >= 0 and rows.max() < len(rows):
         return rows[:, 0].astype(np.int64)
-    order = np.lexsort(rows.T) if rows.shape[1] > 1 else rows[:, 0].argsort()
-    ordered, numbers = rows[order], np.zeros(len(rows), np.int64)
+    order = rows[:, 0].argsort() if has_one_column else np.lexsort(rows.T)
+    ordered = rows[order]
+    numbers = np.zeros(len(rows), np.int64)
     numbers[order[1:]] = (ordered[1:] != ordered[:-1]).any(axis=1).cumsum()
     return numbers
 
 
 def _blocks(data: Array, span: slice, most: int = _MOST_BLOCK_ROWS) -> list[slice]:
-    rows = min(most, (_MOST_BLOCK_VALUES / data.shape[1]) ** 0.5)
-    return slices_up_to(span, rows) if span.stop > span.start else []
+    """Slices of the span that are small enough to pass to a user's function."""
+    if span.stop <= span.start:
+        return []
+    return slices_up_to(span, min(most, (_MOST_BLOCK_VALUES / data.shape[1]) ** 0.5))
 
 
-def _whole(points: Array, sources: Array) -> Spans:
+def _span_all_sources(points: Array, sources: Array) -> Spans:
     return Spans(np.zeros(len(points), np.int64), np.full(len(points), len(sources)))

@@ -9,23 +9,25 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
-from distscore.core.arrays import Array, Data, slices_up_to, unmasked
+from distscore.core.arrays import Array, slices_up_to, unmasked
 from distscore.core.errors import InputError
+from distscore.core.types import InMemory
 from distscore.kernels import formulas, pairwise
 from distscore.kernels.pairwise import LARGEST, SMALLEST, Precision, Spans
 
 MOST_BANDWIDTHS = 1000
-LADDER_RUNGS, MEDIAN_RUNG = 8, 5
+LADDER_RUNGS = 8  # the number of bandwidths in an aggregated test
+MEDIAN_RUNG = 5  # the index of the median among them
 _PAIRS_AT_ONCE = 32
 
 
-class Ladder(Enum):
-    """Stands for the bandwidths of an aggregated test, which the data will settle."""
+class BandwidthLadder(Enum):
+    """Stands for the bandwidths of an aggregated test, until they are found from the data."""
 
     AROUND_MEDIAN = "ladder"
 
 
-Bandwidth: TypeAlias = float | Sequence[float] | Literal["median"] | Ladder
+Bandwidth: TypeAlias = float | Sequence[float] | Literal["median"] | BandwidthLadder
 
 
 class Kernel(ABC):
@@ -40,10 +42,12 @@ class Kernel(ABC):
 
     @property
     def outputs(self) -> int:
-        return len(self.bandwidths or [None])
+        """The number of values for each pair of rows: one for each bandwidth."""
+        return len(self.bandwidths) if self.bandwidths else 1
 
     @property
     def needs_median(self) -> bool:
+        """Whether the bandwidth has yet to be found from the data."""
         return False
 
     @abstractmethod
@@ -74,24 +78,30 @@ class Kernel(ABC):
     ) -> Array:
         """`sums_at` for each run of sources that stops at one of the `ends`, as (bandwidth, run, point)."""
         sums = np.zeros((self.outputs, len(ends), len(points)))
-        for run, (start, stop) in enumerate(zip([0, *ends], ends, strict=False)):
-            own = spans and Spans(*((edge - start).clip(0, stop - start) for edge in spans))
-            sums[:, run] = self.sums_at(points, sources[start:stop], weights[start:stop], own, precision)
+        start = 0
+        for run, stop in enumerate(ends):
+            run_spans = None
+            if spans is not None:
+                first = (spans.first - start).clip(0, stop - start)
+                last = (spans.last - start).clip(0, stop - start)
+                run_spans = Spans(first, last)
+            sums[:, run] = self.sums_at(points, sources[start:stop], weights[start:stop], run_spans, precision)
+            start = stop
         return sums
 
     def paired(self, x: Array, y: Array, x_rows: Array, y_rows: Array) -> Array:
         """k(x[x_rows[i]], y[y_rows[i]]), as (bandwidth, i)."""
         parts = slices_up_to(slice(0, len(x_rows)), _PAIRS_AT_ONCE)
-        return np.hstack([self.matrix(x[x_rows[part]], y[y_rows[part]]).diagonal(0, 1, 2) for part in parts])
+        return np.hstack([self.matrix(x[x_rows[part]], y[y_rows[part]]).diagonal(axis1=1, axis2=2) for part in parts])
 
     def seconds_per_pair(self, features: int) -> float:
         """A rough cost, for sizing units. It must not depend on the machine."""
         return 1e-9 * (0.1 + 0.015 * features + 0.25 * self.outputs)
 
-    def __call__(self, x: Data, y: Data) -> Array:
+    def __call__(self, x: InMemory, y: InMemory) -> Array:
         """The matrix of values between two sample sets that fit in memory; one for each of several bandwidths."""
-        left, right = (np.atleast_1d(unmasked(data)).astype(float) for data in (x, y))
-        left, right = left.reshape(len(left), -1), right.reshape(len(right), -1)
+        left = _as_rows(x)
+        right = _as_rows(y)
         if left.shape[1] != right.shape[1]:
             raise InputError(f"x has {left.shape[1]} features and y has {right.shape[1]}.")
         if not all(np.abs(side).max() <= LARGEST for side in (left, right)):
@@ -101,8 +111,11 @@ class Kernel(ABC):
 
 
 class CompiledKernel(Kernel):
+    """A kernel that the compiled loops evaluate from its formula."""
+
     @abstractmethod
-    def formula(self, features: int) -> formulas.Formula: ...
+    def formula(self, features: int) -> formulas.Formula:
+        """The kernel in the form that compiled code takes, for rows of so many features."""
 
     def matrix(self, x: Array, y: Array) -> Array:
         return pairwise.matrix(self.formula(x.shape[1]), x, y)
@@ -138,7 +151,7 @@ class BandwidthKernel(CompiledKernel):
     bounded: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "bandwidth", _checked_bandwidth(self.bandwidth))
+        object.__setattr__(self, "bandwidth", _check_bandwidth(self.bandwidth))
 
     @property
     def bandwidths(self) -> tuple[float, ...] | None:
@@ -146,11 +159,11 @@ class BandwidthKernel(CompiledKernel):
 
     @property
     def outputs(self) -> int:
-        return LADDER_RUNGS if self.bandwidth is Ladder.AROUND_MEDIAN else super().outputs
+        return LADDER_RUNGS if self.bandwidth is BandwidthLadder.AROUND_MEDIAN else super().outputs
 
     @property
     def needs_median(self) -> bool:
-        return self.bandwidth in ("median", Ladder.AROUND_MEDIAN)
+        return self.bandwidth in ("median", BandwidthLadder.AROUND_MEDIAN)
 
     def with_bandwidth(self, bandwidth: Bandwidth) -> Self:
         return replace(self, bandwidth=bandwidth)
@@ -229,7 +242,9 @@ class Polynomial(CompiledKernel):
     offset: float = 1.0
 
     def __post_init__(self) -> None:
-        degree, scale, offset = self.degree, self.scale, self.offset
+        degree = self.degree
+        scale = self.scale
+        offset = self.offset
         _require(_is_number(degree) and degree in range(1, 1001), "The degree", degree, "a whole number from 1 to 1000")
         _require(scale is None or (_is_number(scale) and scale > 0), "Polynomial's scale", scale, "a positive number")
         _require(_is_number(offset) and offset >= 0, "Polynomial's offset", offset, "zero or a positive number")
@@ -258,6 +273,7 @@ KERNELS: dict[str, type[CompiledKernel]] = {
 
 
 def parameters(kernel: Any) -> list[str]:
+    """The names of the parameters of a kernel, or of its class."""
     return [field.name for field in fields(kernel)]
 
 
@@ -266,7 +282,7 @@ def require_kernel(kernel: object) -> None:
 
 
 def require_fixed_kernel(kernel: Kernel) -> None:
-    """A score is proper only if its kernel is settled before the forecast is seen."""
+    """Refuse a median bandwidth. A score is proper only if its kernel is fixed before the forecast is seen."""
     require_kernel(kernel)
     if kernel.needs_median:
         raise InputError(
@@ -275,10 +291,17 @@ def require_fixed_kernel(kernel: Kernel) -> None:
         )
 
 
-def _checked_bandwidth(given: Any) -> Bandwidth:
+def _as_rows(data: InMemory) -> Array:
+    """A sample set in float64, as (row, feature)."""
+    values = np.atleast_1d(unmasked(data)).astype(float)
+    return values.reshape(len(values), -1)
+
+
+def _check_bandwidth(given: Any) -> Bandwidth:
+    """Return a valid bandwidth in a hashable form: numbers become a float, or a tuple of them."""
     if isinstance(given, str) and given == "median":
         return "median"
-    if isinstance(given, Ladder):
+    if isinstance(given, BandwidthLadder):
         return given
     plain = np.asarray(given, object).tolist()
     values = plain if isinstance(plain, list) else [plain]

@@ -1,6 +1,6 @@
 """The Python functions for two sample sets."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from distscore.core.arrays import Data, is_labelled, is_pandas
 from distscore.core.errors import InputError, unknown
@@ -8,22 +8,23 @@ from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, StageResults
 from distscore.gram.arguments import Dims, NanPolicy, matched, side
 from distscore.gram.labels import by_dimension, by_labels
-from distscore.gram.median import MEDIAN, median_stages
+from distscore.gram.median import MEDIAN_STAGE, median_stages
 from distscore.gram.summation import Method, SumOptions
 from distscore.gram.survey import Survey
 from distscore.kernels.kernels import Gaussian, Kernel, Polynomial
 from distscore.kernels.pairwise import Precision
-from distscore.twosample.analysis import Testing, examine
-from distscore.twosample.approximate import USUAL_FREQUENCIES, USUAL_PAIRS_PER_ROW, Approximation, approximate
+from distscore.twosample.analysis import PermutationOptions, plan_analysis
+from distscore.twosample.approximate import USUAL_FREQUENCIES, USUAL_PAIRS_PER_ROW, Approximation, plan_approximate_mmd
 from distscore.twosample.features import has_spectrum
-from distscore.twosample.matrix import compare_groups
-from distscore.twosample.mmd import compare, mmd_fields, sum_fields
-from distscore.twosample.witness import witness_at
+from distscore.twosample.matrix import plan_mmd_matrix
+from distscore.twosample.mmd import mmd_fields, plan_mmd, sum_fields
+from distscore.twosample.witness import plan_witness
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_CMMD_BANDWIDTH, _CMMD_SCALE = 10.0, 1000
+_CMMD_BANDWIDTH = 10.0
+_CMMD_SCALE = 1000
 
 
 def mmd2(
@@ -53,11 +54,12 @@ def mmd2(
         nan_policy: "omit" leaves out the rows that hold a NaN.
         seed: For the rows drawn to find a median bandwidth, where there are more than 2,000.
     """
-    summing = SumOptions(kernel, method, precision, seed)
+    options = SumOptions(kernel, method, precision, seed)
     first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     name = "mmd2" if unbiased else "mmd2_biased"
-    computation = compare(first, second, summing, {name: mmd_fields(summing)[name]}, fewest_rows=2 if unbiased else 1)
+    fields = {name: mmd_fields(options)[name]}
+    computation = plan_mmd(first, second, options, fields, fewest_rows=2 if unbiased else 1)
     return computation.variable(name, labelled=first.is_xarray or second.is_xarray)
 
 
@@ -78,10 +80,10 @@ def gram_sums(
 
     The arguments are those of `mmd2`. The Dataset is lazy if the input is.
     """
-    summing = SumOptions(kernel, method, precision, seed)
+    options = SumOptions(kernel, method, precision, seed)
     first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    return compare(first, second, summing, sum_fields(summing)).dataset()
+    return plan_mmd(first, second, options, sum_fields(options)).dataset()
 
 
 def mmd_test(
@@ -111,11 +113,12 @@ def mmd_test(
         bins: How many the smaller side gets; by default 32.
         block_length: For time series: keep runs of at least this many consecutive rows together.
     """
-    summing = SumOptions(Gaussian() if kernel is None else kernel, method, precision, seed)
-    testing = Testing(permutations, kernel is None and permutations != 0, bins, block_length)
+    options = SumOptions(Gaussian() if kernel is None else kernel, method, precision, seed)
+    aggregate = kernel is None and permutations != 0
+    test = PermutationOptions(permutations, aggregate, bins, block_length)
     first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    return examine(first, second, summing, testing).dataset()
+    return plan_analysis(first, second, options, test).dataset()
 
 
 def witness(
@@ -139,7 +142,7 @@ def witness(
     first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     points = side("at", at, sample_dim=sample_dim, nan_policy=nan_policy)
-    computation = witness_at(first, second, points, SumOptions(kernel, method, precision, seed))
+    computation = plan_witness(first, second, points, SumOptions(kernel, method, precision, seed))
     return computation.variable("witness", labelled=any(one.is_xarray for one in (first, second, points)))
 
 
@@ -157,7 +160,9 @@ def cmmd(x: Data, y: Data, **options: Any) -> Data:
     It is 1000 times the biased MMD² with `Gaussian(10)`. The options are those of `mmd2`.
     """
     value = _CMMD_SCALE * mmd2(x, y, kernel=Gaussian(_CMMD_BANDWIDTH), unbiased=False, **options)
-    return value.rename("cmmd").assign_attrs(long_name="CMMD") if is_labelled(value) else value
+    if is_labelled(value):
+        return value.rename("cmmd").assign_attrs(long_name="CMMD")
+    return value
 
 
 def mmd_matrix(
@@ -180,24 +185,30 @@ def mmd_matrix(
         by: A label for each row; the name of a column, coordinate or variable of x that holds them; or the name or
             number of a dimension along which the groups lie.
     """
-    summing = SumOptions(kernel, method, precision, seed)
-    is_dimension = isinstance(by, int) or (isinstance(by, str) and is_labelled(x) and by in x.dims)
-    if isinstance(by, str) and not is_dimension:
-        x, by = _without_labels(x, by)
-    rows = side(
-        "x", x, weights=weights, sample_dim=sample_dim, set_dim=by if is_dimension else None, nan_policy=nan_policy
-    )
-    split = by_dimension(rows) if is_dimension else by_labels(rows, by)
-    return compare_groups(split, summing).dataset()
+    options = SumOptions(kernel, method, precision, seed)
+    if _is_dimension(x, by):
+        rows = side("x", x, weights=weights, sample_dim=sample_dim, set_dim=by, nan_policy=nan_policy)
+        return plan_mmd_matrix(by_dimension(rows), options).dataset()
+    if isinstance(by, str):
+        x, by = _separate_labels(x, by)
+    rows = side("x", x, weights=weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    return plan_mmd_matrix(by_labels(rows, by), options).dataset()
 
 
-def _without_labels(x: Data, name: str) -> tuple[Data, Data]:
+def _is_dimension(x: Any, by: object) -> TypeGuard[int | str]:
+    """Whether `by` is the number or the name of a dimension of x."""
+    return isinstance(by, int) or (isinstance(by, str) and is_labelled(x) and by in x.dims)
+
+
+def _separate_labels(x: Any, name: str) -> tuple[Any, Any]:
+    """x without its column, coordinate or variable of this name; and that."""
     if not (is_labelled(x) or (is_pandas(x) and x.ndim == 2)):
         raise InputError(f"x has no names, so give a label for each row, or an axis number, in place of {name!r}.")
     names = x.columns if is_pandas(x) else [*x.dims, *x.coords, *getattr(x, "data_vars", ())]
     if name not in names:
         raise unknown("name in x:", name, names)
-    return x.drop(columns=name) if is_pandas(x) else x.drop_vars(name), x[name]
+    rest = x.drop(columns=name) if is_pandas(x) else x.drop_vars(name)
+    return rest, x[name]
 
 
 def approximate_mmd2(
@@ -222,27 +233,28 @@ def approximate_mmd2(
         estimator: "features" uses so many random `frequencies`, and is the default for kernels with a bandwidth.
             "pairs" draws `pairs_per_row` random pairs for each row, and takes any kernel.
     """
-    summing = SumOptions(kernel, seed=seed)
+    options = SumOptions(kernel, seed=seed)
     first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    estimator = estimator or ("features" if has_spectrum(kernel) else "pairs")
-    return approximate(first, second, summing, estimator, frequencies, pairs_per_row).dataset()
+    if not estimator:
+        estimator = "features" if has_spectrum(kernel) else "pairs"
+    return plan_approximate_mmd(first, second, options, estimator, frequencies, pairs_per_row).dataset()
 
 
 def median_distance(
     x: Data, y: Data = None, *, sample_dim: Dims = None, nan_policy: NanPolicy = "raise", seed: int = 0
 ) -> Data:
     """The median distance between the rows of x, or of x and y pooled: the value of `bandwidth="median"`."""
-    summing = SumOptions(Gaussian(), seed=seed)
+    options = SumOptions(Gaussian(), seed=seed)
     sides = [side("x", x, sample_dim=sample_dim, nan_policy=nan_policy)]
     if y is not None:
         sides.append(matched(sides[0], side("y", y, sample_dim=sample_dim, nan_policy=nan_policy)))
-    surveys = [Survey(one.samples, summing.kernel) for one in sides]
+    surveys = [Survey(one.samples, options.kernel) for one in sides]
     inputs = {name: source for one in sides for name, source in one.inputs.items()}
-    plan = Plan(inputs, [*surveys, *median_stages(surveys, summing.seed)], _distance)
+    plan = Plan(inputs, [*surveys, *median_stages(surveys, options.seed)], _take_median)
     computation = Computation(plan, Layout({"distance": Field(())}, {}))
     return computation.variable("distance", labelled=any(one.is_xarray for one in sides))
 
 
-def _distance(known: StageResults) -> PartialResult:
-    return known[MEDIAN]
+def _take_median(known: StageResults) -> PartialResult:
+    return known[MEDIAN_STAGE]

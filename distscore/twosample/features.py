@@ -8,21 +8,24 @@ import numpy as np
 
 from distscore.core.arrays import Array, Box, length, slices_up_to
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, unit_seconds
-from distscore.gram.median import median_needed_by, settled
+from distscore.gram.median import median_needed_by, resolve_bandwidth
 from distscore.gram.samples import Panels, Samples
 from distscore.kernels.kernels import BandwidthKernel, Gaussian, InverseMultiquadric, Kernel, Laplace, Matern
 
-_MOST_FREQUENCY_VALUES, _CACHED_PHASES = 2**22, 2**17
-_FREQUENCIES_AT_ONCE, _FEWEST_ROWS = 256, 4096
+_MOST_FREQUENCY_VALUES = 2**22
+_CACHED_PHASES = 2**17
+_FREQUENCIES_AT_ONCE = 256
+_FEWEST_ROWS = 4096
 
 
 def has_spectrum(kernel: Kernel) -> bool:
+    """Whether random frequencies can be drawn for the kernel."""
     return type(kernel) in (Gaussian, Laplace, Matern, InverseMultiquadric)
 
 
 @dataclass(frozen=True)
-class Features(Stage):
-    """Its result is `sums`, the weighted sum of exp(i ω·x) over the rows, as (bandwidth, frequency)."""
+class RandomFeatureSums(Stage):
+    """The result is `sums`, the weighted sum of exp(i ω·x) over the rows, as (bandwidth, frequency)."""
 
     samples: Samples
     kernel: Kernel
@@ -58,19 +61,27 @@ class Features(Stage):
         return self.samples.reads(self._panels[unit])
 
     def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
-        kernel, (points, weights, _) = settled(self.kernel, known), self.samples.block(inputs, self._panels[unit])
+        kernel = resolve_bandwidth(self.kernel, known)
         assert isinstance(kernel, BandwidthKernel)
-        points, sums = points.astype(float, copy=False), np.zeros((kernel.outputs, self.frequencies), complex)
-        for columns, frequencies in self._frequencies():
+        bandwidths = np.array(kernel.bandwidth, ndmin=1)
+        block = self.samples.block(inputs, self._panels[unit])
+        points = block.points.astype(float, copy=False)
+        sums = np.zeros((kernel.outputs, self.frequencies), complex)
+        for columns, frequencies in self._draw_frequencies():
             for rows in slices_up_to(slice(0, len(points)), _CACHED_PHASES // length(columns)):
                 products = points[rows] @ frequencies
-                for total, bandwidth in zip(sums, np.array(kernel.bandwidth, ndmin=1), strict=True):
-                    total[columns] += _sum_of_waves(products * (0.5 / np.pi / bandwidth), weights[rows])
+                for number, bandwidth in enumerate(bandwidths):
+                    turns = products * (0.5 / np.pi / bandwidth)
+                    sums[number, columns] += _sum_waves(turns, block.weights[rows])
         return {"sums": sums}
 
-    def _frequencies(self) -> Iterator[tuple[slice, Array]]:
-        """For a bandwidth of 1, as (feature, frequency). Each of these kernels is a mixture of Gaussian ones."""
-        generator, features = np.random.default_rng([self.seed, self.frequencies]), self.samples.features
+    def _draw_frequencies(self) -> Iterator[tuple[slice, Array]]:
+        """Batches of frequencies for a bandwidth of 1, as (feature, frequency). Every unit draws the same ones.
+
+        Each of the kernels is a mixture of Gaussian ones, so its frequencies are normal with a random scale.
+        """
+        generator = np.random.default_rng([self.seed, self.frequencies])
+        features = self.samples.features
         at_once = min(_FREQUENCIES_AT_ONCE, _MOST_FREQUENCY_VALUES // features)
         for columns in slices_up_to(slice(0, self.frequencies), at_once):
             frequencies = generator.standard_normal((features, length(columns)))
@@ -82,8 +93,9 @@ class Features(Stage):
             yield columns, frequencies
 
 
-def _sum_of_waves(turns: Array, weights: Array) -> Array:
-    """Once whole turns are gone, float32 errs by far less than the sampling does, and its sines are vectorised."""
+def _sum_waves(turns: Array, weights: Array) -> Array:
+    """The weighted sum of exp(2πi · turns) down each column. It overwrites `turns`."""
+    # Once whole turns are gone, float32 errs by far less than the sampling does, and its sines are vectorised.
     turns -= np.rint(turns)
     angles = turns.astype(np.float32) * np.float32(2 * np.pi)
     return np.asarray(weights @ np.cos(angles) + 1j * (weights @ np.sin(angles)))

@@ -8,13 +8,15 @@ from distscore.core.errors import InputError
 from distscore.engine.layout import Computation
 from distscore.gram.spec import GramJob, SamplesSpec
 from distscore.io.catalog import Catalog
-from distscore.twosample.analysis import Testing, examine
-from distscore.twosample.approximate import USUAL_FREQUENCIES, USUAL_PAIRS_PER_ROW, Approximation, approximate
-from distscore.twosample.matrix import compare_groups
+from distscore.twosample.analysis import PermutationOptions, plan_analysis
+from distscore.twosample.approximate import USUAL_FREQUENCIES, USUAL_PAIRS_PER_ROW, Approximation, plan_approximate_mmd
+from distscore.twosample.matrix import plan_mmd_matrix
 
-USUAL_WITNESS_ROWS, MOST_WITNESS_ROWS = 1000, 10**6
+USUAL_WITNESS_ROWS = 1000
+MOST_WITNESS_ROWS = 10**6
 
-_EXACT_PAIR = ("permutations", "standard_error", "aggregate", "bins", "block_length", "witness_rows")
+# These need the exact sums of one x and one y.
+_KEYS_OF_EXACT_PAIR = ("permutations", "standard_error", "aggregate", "bins", "block_length", "witness_rows")
 
 
 class MmdJob(GramJob):
@@ -34,18 +36,22 @@ class MmdJob(GramJob):
 
     @model_validator(mode="before")
     @classmethod
-    def _aggregates_without_a_kernel(cls, given: Any) -> Any:
-        """Recorded as a key, since the recorded job always has a kernel."""
-        is_default_test = isinstance(given, dict) and given.get("permutations") and "kernel" not in given
-        return {"aggregate": True, **given} if is_default_test else given
+    def _aggregate_if_no_kernel(cls, given: Any) -> Any:
+        """A test aggregates by default if no kernel is named. That becomes a key, since a recorded job names one."""
+        if isinstance(given, dict) and given.get("permutations") and "kernel" not in given:
+            return {"aggregate": True, **given}
+        return given
 
     @model_validator(mode="after")
-    def _asks_for_one_thing(self) -> Self:
+    def _require_compatible_keys(self) -> Self:
         if (self.y is None) == (self.by is None):
             raise InputError("Give either y, to compare it with x, or by, to compare the groups of x.")
+        exact_keys = [key for key in _KEYS_OF_EXACT_PAIR if getattr(self, key)]
         for key in ("by", "approximate"):
-            if getattr(self, key) and (stray := [other for other in _EXACT_PAIR if getattr(self, other)]):
-                raise InputError(f"{stray[0]} needs the exact sums of one x and one y, so it cannot go with {key}.")
+            if exact_keys and getattr(self, key):
+                raise InputError(
+                    f"{exact_keys[0]} needs the exact sums of one x and one y, so it cannot go with {key}."
+                )
         if self.by and self.approximate:
             raise InputError("Groups are compared exactly, so approximate cannot go with by.")
         is_binned = bool(self.permutations or self.standard_error)
@@ -61,16 +67,18 @@ class MmdJob(GramJob):
         return self
 
     def computation(self, catalog: Catalog) -> Computation:
+        options = self.summing
+        intake = self.intake(catalog)
         if self.y is None:
-            return compare_groups(self.x.split("x", self.intake(catalog), str(self.by)), self.summing)
-        x, y = self.x.open("x", self.intake(catalog)), self.y.open("y", self.intake(catalog))
+            return plan_mmd_matrix(self.x.split("x", intake, str(self.by)), options)
+        x = self.x.open("x", intake)
+        y = self.y.open("y", intake)
         if self.approximate:
             frequencies = USUAL_FREQUENCIES if self.frequencies is None else self.frequencies
-            pairs = USUAL_PAIRS_PER_ROW if self.pairs_per_row is None else self.pairs_per_row
-            return approximate(x, y, self.summing, self.approximate, frequencies, pairs)
-        testing = None
+            pairs_per_row = USUAL_PAIRS_PER_ROW if self.pairs_per_row is None else self.pairs_per_row
+            return plan_approximate_mmd(x, y, options, self.approximate, frequencies, pairs_per_row)
+        test = None
         if self.permutations or self.standard_error:
-            testing = Testing(self.permutations or 0, bool(self.aggregate), self.bins, self.block_length)
-        return examine(
-            x, y, self.summing, testing, USUAL_WITNESS_ROWS if self.witness_rows is None else self.witness_rows
-        )
+            test = PermutationOptions(self.permutations or 0, bool(self.aggregate), self.bins, self.block_length)
+        witness_rows = USUAL_WITNESS_ROWS if self.witness_rows is None else self.witness_rows
+        return plan_analysis(x, y, options, test, witness_rows)

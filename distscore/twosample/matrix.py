@@ -6,7 +6,7 @@ import numpy as np
 
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult, StageResults
-from distscore.gram.groups import Census, census_of
+from distscore.gram.groups import GroupSurvey, group_survey_name
 from distscore.gram.labels import Split
 from distscore.gram.summation import GramPlan, SumOptions
 from distscore.gram.sums import SideSums
@@ -17,33 +17,47 @@ from distscore.twosample.mmd import ESTIMATORS, mmd_fields, require_modest_table
 DIMS = ("group", "other_group")
 
 
-def compare_groups(split: Split, summing: SumOptions) -> Computation:
-    samples, sources = split.side.samples, (split.grouping,)
-    require_modest_table(summing.kernel, len(split.names), "groups")
-    direct = tuple(table_stages(sources, summing.kernel, summing.device))
-    census = Census(split.grouping, Survey(samples, summing.kernel))
-    summation = GramPlan(summing, (samples,), sources=sources, tabulating=direct, others=(census,))
-    about = {"long_name": "weighted sum of the kernel over all pairs", **summing.attrs}
-    fields = {name: Field(summing.dims + DIMS, field.attrs) for name, field in mmd_fields(summing).items()} | {
-        "gram_sum": Field(summing.dims + DIMS, about, is_detail=True),
-        "n": Field(DIMS[:1], {"long_name": "rows used"}, "int64", is_detail=True),
-        "weight": Field(DIMS[:1], {"long_name": "sum of the weights"}, is_detail=True),
-        "omitted": Field((), {"long_name": "rows left out for a NaN"}, "int64", is_detail=True),
-    }
-    sizes, coords = dict.fromkeys(DIMS, len(split.names)), dict.fromkeys(DIMS, split.names)
-    return summation.computation((split.side,), fields, partial(_finish, summation), sizes, coords, by_set=False)
+def plan_mmd_matrix(split: Split, options: SumOptions) -> Computation:
+    """Both estimators for every two groups, with the Gram sums and each group's totals."""
+    require_modest_table(options.kernel, len(split.names), "groups")
+    samples = split.side.samples
+    sources = (split.grouping,)
+    plan = GramPlan(
+        options,
+        (samples,),
+        sources=sources,
+        table_stages=tuple(table_stages(sources, options.kernel, options.device)),
+        extra_stages=(GroupSurvey(split.grouping, Survey(samples, options.kernel)),),
+    )
+    sizes = dict.fromkeys(DIMS, len(split.names))
+    coords = dict.fromkeys(DIMS, split.names)
+    return plan.computation((split.side,), _matrix_fields(options), partial(_finish, plan), sizes, coords, by_set=False)
 
 
-def _finish(summation: GramPlan, known: StageResults) -> PartialResult:
-    """A group has no distance from itself. One with too few rows for an estimator gets NaN."""
-    table, totals = summation.table(known), known[census_of(summation.sides[0])]
-    omitted, weight = known[summation.surveys[0].name]["omitted"].sum(), totals["weight"]
-    groups = SideSums(**totals, omitted=omitted, off_diagonal=table.diagonal(0, 1, 2))
+def _matrix_fields(options: SumOptions) -> dict[str, Field]:
+    dims = options.dims + DIMS
+    fields = {name: Field(dims, field.attrs) for name, field in mmd_fields(options).items()}
+    sum_attrs = {"long_name": "weighted sum of the kernel over all pairs", **options.attrs}
+    fields["gram_sum"] = Field(dims, sum_attrs, is_detail=True)
+    fields["n"] = Field(("group",), {"long_name": "rows used"}, "int64", is_detail=True)
+    fields["weight"] = Field(("group",), {"long_name": "sum of the weights"}, is_detail=True)
+    fields["omitted"] = Field((), {"long_name": "rows left out for a NaN"}, "int64", is_detail=True)
+    return fields
+
+
+def _finish(plan: GramPlan, known: StageResults) -> PartialResult:
+    """A group's distance from itself is 0. A group with too few rows for an estimator gets NaN."""
+    table = plan.table(known)
+    totals = known[group_survey_name(plan.sides[0])]
+    omitted = known[plan.surveys[0].name]["omitted"].sum()
+    weight = totals["weight"]
+    groups = SideSums(**totals, omitted=omitted, off_diagonal=table.diagonal(axis1=1, axis2=2))
     values = {"gram_sum": table + np.diag(totals["diagonal"]), "n": groups.count, "weight": weight, "omitted": omitted}
     for name, estimator in ESTIMATORS.items():
+        is_unbiased = estimator == "unbiased"
         with np.errstate(invalid="ignore"):
-            within = groups.mean(unbiased=estimator == "unbiased")
+            within = groups.mean(unbiased=is_unbiased)
             squared = within[:, :, None] + within[:, None] - 2 * table / np.outer(weight, weight)
         squared[:, np.eye(len(weight), dtype=bool)] = 0
-        values[name] = squared if estimator == "unbiased" else np.maximum(squared, 0)
+        values[name] = squared if is_unbiased else np.maximum(squared, 0)
     return values

@@ -20,55 +20,68 @@ _KERNEL_SUMS = {
     "off_diagonal_x": "sum_xx without the diagonal",
     "off_diagonal_y": "sum_yy without the diagonal",
 }
-_TOTALS = {
+_SIDE_TOTALS = {
     "diagonal": ("weighted sum of the kernel between each row and itself", "float64"),
     "weight": ("sum of the weights", "float64"),
     "pair_weight": ("sum of the products of two different rows' weights", "float64"),
     "n": ("rows used", "int64"),
     "omitted": ("rows left out for a NaN", "int64"),
 }
-ESTIMATORS = {"mmd2": "unbiased", "mmd2_biased": "biased"}
+ESTIMATORS = {"mmd2": "unbiased", "mmd2_biased": "biased"}  # by the name of the variable
 _MOST_TABLE_VALUES = 2**24
 
 
 def require_modest_table(kernel: Kernel, groups: int, noun: str) -> None:
+    """Refuse a table that would be too large. `noun` is the message's word for the groups."""
     if kernel.outputs * groups**2 > _MOST_TABLE_VALUES:
         raise InputError(f"{kernel.outputs:,} bandwidths are too many for {groups:,} {noun}. Ask for fewer of either.")
 
 
 def squared_mmd(sums: Sums, *, unbiased: bool) -> Array:
     value = sums.x.mean(unbiased=unbiased) + sums.y.mean(unbiased=unbiased) - 2 * sums.mean_between
-    return np.asarray(value if unbiased else np.maximum(value, 0))
+    if not unbiased:
+        value = np.maximum(value, 0)  # only rounding can make it negative
+    return np.asarray(value)
 
 
-def unpooled(long_name: str) -> dict[str, Any]:
+def unpooled_attrs(long_name: str) -> dict[str, Any]:
     """The attributes of a variable whose mean would mislead."""
     return {"long_name": long_name, "pooling": "none"}
 
 
-def mmd_fields(summing: SumOptions) -> dict[str, Field]:
-    attrs = {"long_name": "squared maximum mean discrepancy", "orientation": "lower is more alike", **summing.attrs}
-    return {name: Field(summing.dims, {**attrs, "estimator": estimator}) for name, estimator in ESTIMATORS.items()}
+def mmd_fields(options: SumOptions) -> dict[str, Field]:
+    """The result's variables for the two estimators."""
+    attrs = {"long_name": "squared maximum mean discrepancy", "orientation": "lower is more alike", **options.attrs}
+    return {name: Field(options.dims, {**attrs, "estimator": estimator}) for name, estimator in ESTIMATORS.items()}
 
 
-def sum_fields(summing: SumOptions) -> dict[str, Field]:
-    fields = {
-        name: Field(summing.dims, {"long_name": text, **summing.attrs}, is_detail=True)
-        for name, text in _KERNEL_SUMS.items()
-    }
-    for name, (text, dtype) in _TOTALS.items():
-        fields |= {f"{name}_{side}": Field((), {"long_name": text}, dtype, is_detail=name != "n") for side in "xy"}
+def sum_fields(options: SumOptions) -> dict[str, Field]:
+    """The result's variables for the Gram sums, and for each side's totals."""
+    fields = {}
+    for name, long_name in _KERNEL_SUMS.items():
+        fields[name] = Field(options.dims, {"long_name": long_name, **options.attrs}, is_detail=True)
+    for name, (long_name, dtype) in _SIDE_TOTALS.items():
+        for side in ("x", "y"):
+            fields[f"{name}_{side}"] = Field((), {"long_name": long_name}, dtype, is_detail=name != "n")
     return fields
 
 
-def compare(x: Side, y: Side, summing: SumOptions, fields: dict[str, Field], *, fewest_rows: int = 1) -> Computation:
-    """Any of `mmd_fields` and `sum_fields`."""
-    return from_sums(x, y, summing, fields, estimates, fewest_rows=fewest_rows)
+def plan_mmd(x: Side, y: Side, options: SumOptions, fields: dict[str, Field], *, fewest_rows: int = 1) -> Computation:
+    """The computation of the `fields`, which may be any of `mmd_fields` and `sum_fields`."""
+    return from_sums(x, y, options, fields, estimate_mmd, fewest_rows=fewest_rows)
 
 
-def estimates(sums: Sums) -> PartialResult:
+def estimate_mmd(sums: Sums) -> PartialResult:
+    """The values of all of `mmd_fields` and `sum_fields`."""
     values = {name: squared_mmd(sums, unbiased=estimator == "unbiased") for name, estimator in ESTIMATORS.items()}
-    for name, side in {"x": sums.x, "y": sums.y}.items():
-        values |= {f"{total}_{name}": value for total, value in side._asdict().items()}
-        values |= {f"sum_{name}{name}": side.whole, f"n_{name}": side.count}
-    return values | {"sum_xy": sums.between}
+    values["sum_xx"] = sums.x.whole
+    values["sum_xy"] = sums.between
+    values["sum_yy"] = sums.y.whole
+    for side, totals in (("x", sums.x), ("y", sums.y)):
+        values[f"off_diagonal_{side}"] = totals.off_diagonal
+        values[f"diagonal_{side}"] = totals.diagonal
+        values[f"weight_{side}"] = totals.weight
+        values[f"pair_weight_{side}"] = totals.pair_weight
+        values[f"n_{side}"] = totals.count
+        values[f"omitted_{side}"] = totals.omitted
+    return values

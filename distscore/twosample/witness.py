@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -9,68 +10,85 @@ from distscore.core.arrays import Array
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult, StageResults
 from distscore.gram.arguments import Side, matched
-from distscore.gram.draws import Draw, Drawn
-from distscore.gram.groups import Sets
+from distscore.gram.draws import DrawnSamples, RowDraw
+from distscore.gram.groups import GroupBySet
 from distscore.gram.summation import GramPlan, SumOptions
 from distscore.gram.survey import Survey
-from distscore.twosample.mmd import unpooled
+from distscore.twosample.mmd import unpooled_attrs
 
 _MOST_FEATURES_TO_PLOT = 3
-_ABOUT = {"long_name": "witness function", "orientation": "above zero where x is the denser", "estimator": "empirical"}
+_ATTRS = {"long_name": "witness function", "orientation": "above zero where x is the denser", "estimator": "empirical"}
 
 
-def witness_at(x: Side, y: Side, at: Side, summing: SumOptions) -> Computation:
-    """The result lies along the dimensions of the rows of `at`."""
-    y, at = matched(x, y), matched(x, at)
+def plan_witness(x: Side, y: Side, at: Side, options: SumOptions) -> Computation:
+    """The witness at each row of `at`. The result lies along the dimensions of those rows."""
+    y = matched(x, y)
+    at = matched(x, at)
     targets = replace(at, samples=at.samples.singly)
-    sources = (Sets(x.samples), Sets(y.samples))
-    # The points are checked, but have no say in a median bandwidth.
-    check = Survey(targets.samples, summing.kernel, fewest_rows=0)
-    summation = GramPlan(summing, (x.samples, y.samples), sources=sources, targets=targets.samples, others=(check,))
-    fields = {"witness": Field(summing.dims + tuple(targets.set_sizes), {**_ABOUT, **summing.attrs})}
-    return summation.computation((targets, x, y), fields, partial(_finish, summation, check.name))
+    # An extra stage, so that the points are checked but have no say in a median bandwidth.
+    target_survey = Survey(targets.samples, options.kernel, fewest_rows=0)
+    plan = GramPlan(
+        options,
+        (x.samples, y.samples),
+        sources=(GroupBySet(x.samples), GroupBySet(y.samples)),
+        targets=targets.samples,
+        extra_stages=(target_survey,),
+    )
+    fields = {"witness": Field(options.dims + tuple(targets.set_sizes), {**_ATTRS, **options.attrs})}
+    return plan.computation((targets, x, y), fields, partial(_finish, plan, target_survey.name))
 
 
-def _finish(summation: GramPlan, check: str, known: StageResults) -> PartialResult:
-    is_omitted = known[check]["omitted"] > 0
-    return {"witness": np.where(is_omitted, np.nan, _values(summation, known))}
+def _finish(plan: GramPlan, target_survey: str, known: StageResults) -> PartialResult:
+    is_omitted = known[target_survey]["omitted"] > 0
+    return {"witness": np.where(is_omitted, np.nan, _evaluate_witness(plan, known))}
 
 
-def _values(summation: GramPlan, known: StageResults) -> Array:
-    x, y = (summation.crossed(side, known) / known[one.name]["weight"] for side, one in enumerate(summation.surveys))
-    return np.asarray(x - y)
+def _evaluate_witness(plan: GramPlan, known: StageResults) -> Array:
+    """The witness at the plan's targets, as (bandwidth, target)."""
+    x_survey, y_survey = plan.surveys
+    x_mean = plan.crossed(0, known) / known[x_survey.name]["weight"]
+    y_mean = plan.crossed(1, known) / known[y_survey.name]["weight"]
+    return np.asarray(x_mean - y_mean)
 
 
 @dataclass(frozen=True)
-class Ranking:
+class WitnessRanking:
     """Ranks each side's rows, or a draw of them, by how much denser their own side is around them."""
 
-    summation: GramPlan
-    drawn: Drawn
+    plan: GramPlan
+    drawn: DrawnSamples
 
     @classmethod
-    def added_to(cls, summation: GramPlan, rows: int) -> "Ranking":
-        seed = summation.summing.seed
-        draws = [Draw((survey,), 0, rows, seed, "pick rows of") for survey in summation.surveys]
-        drawn = Drawn.by("picked rows", draws)
-        return cls(replace(summation, targets=drawn, others=(*summation.others, *draws)), drawn)
+    def extend_plan(cls, plan: GramPlan, rows: int) -> Self:
+        """A ranking whose plan also draws so many rows of each side, and sums the kernel at them."""
+        draws = [RowDraw((survey,), 0, rows, plan.options.seed, "pick rows of") for survey in plan.surveys]
+        drawn = DrawnSamples.from_draws("picked rows", draws)
+        return cls(replace(plan, targets=drawn, extra_stages=(*plan.extra_stages, *draws)), drawn)
 
     @property
     def sizes(self) -> dict[str, int]:
         return dict(zip(("side", "rank", "feature"), self.drawn.shape, strict=True))
 
-    def fields(self, summing: SumOptions) -> dict[str, Field]:
+    def fields(self, options: SumOptions) -> dict[str, Field]:
         dims = ("side", "rank")
         fields = {
-            "witness": Field(dims, {**_ABOUT, **summing.attrs}, is_detail=True),
-            "witness_row": Field(dims, unpooled("row, from 0; -1 where there is none"), "int64", is_detail=True),
+            "witness": Field(dims, {**_ATTRS, **options.attrs}, is_detail=True),
+            "witness_row": Field(dims, unpooled_attrs("row, from 0; -1 where there is none"), "int64", is_detail=True),
         }
         if self.drawn.features <= _MOST_FEATURES_TO_PLOT:
             fields["witness_point"] = Field((*dims, "feature"), {"long_name": "the row's values"}, is_detail=True)
         return fields
 
-    def values(self, bandwidth: int, known: StageResults) -> PartialResult:
-        rows, points = self.drawn.padded("positions", known, -1), self.drawn.padded("points", known, np.nan)
-        witness = np.where(rows < 0, np.nan, _values(self.summation, known)[bandwidth].reshape(rows.shape))
-        order = np.arange(2)[:, None], (witness * [[-1], [1]]).argsort(kind="stable")
-        return {"witness": witness[order], "witness_row": rows[order], "witness_point": points[order]}
+    def rank_rows(self, bandwidth: int, known: StageResults) -> PartialResult:
+        """The values of the fields, for the bandwidth with this index."""
+        rows = self.drawn.stack_draws("positions", known, -1)
+        points = self.drawn.stack_draws("points", known, np.nan)
+        witness = _evaluate_witness(self.plan, known)[bandwidth].reshape(rows.shape)
+        witness = np.where(rows < 0, np.nan, witness)
+        # The rows of x from the highest witness down, and those of y from the lowest up. Padding comes last.
+        order = np.stack([-witness[0], witness[1]]).argsort(kind="stable")
+        return {
+            "witness": np.take_along_axis(witness, order, axis=1),
+            "witness_row": np.take_along_axis(rows, order, axis=1),
+            "witness_point": np.take_along_axis(points, order[:, :, None], axis=1),
+        }

@@ -15,33 +15,33 @@ from distscore.gram import samples, summation
 from distscore.gram.arguments import side
 from distscore.gram.linear import choice, line, sketching, sorting
 from distscore.gram.summation import SumOptions
-from distscore.twosample.mmd import compare, mmd_fields
+from distscore.twosample.mmd import mmd_fields, plan_mmd
 from tests import oracles
 
 UNIT = ds.Gaussian(1.0)
 
 
-def prefer_shortcuts(patch, block_rows=None):
+def prefer_fast_methods(patch, block_rows=None):
     """Makes the direct method look a thousand times as slow, so that small inputs take the paths of large ones."""
-    question = summation.SumRequest
+    make_request = summation.SumRequest
 
-    def inflated(*arguments):
-        asked = question(*arguments)
-        return replace(asked, direct_seconds=1 + 1000 * asked.direct_seconds)
+    def inflated(**arguments):
+        request = make_request(**arguments)
+        return replace(request, direct_seconds=1 + 1000 * request.direct_seconds)
 
     patch.setattr(summation, "SumRequest", inflated)
-    patch.setattr(summation, "_SECONDS_WORTH_A_SHORTCUT", 0)
+    patch.setattr(summation, "_SECONDS_WORTH_A_FAST_METHOD", 0)
     if block_rows:
         patch.setattr(samples, "BLOCK_BYTES", 40 * block_rows)
         patch.setattr(sorting, "RANGE_ROWS", block_rows)
         patch.setattr(sorting, "_CROSSED_ROWS", block_rows)
         patch.setattr(line, "_RUN_ROWS", 17)
-        patch.setattr(sketching, "_ROWS_FOR_A_STRAY_UNIT", block_rows)
+        patch.setattr(sketching, "_ROWS_FOR_AN_OUTLIER_UNIT", block_rows)
 
 
 @pytest.fixture
-def shortcuts(monkeypatch):
-    prefer_shortcuts(monkeypatch, 70)
+def fast_methods(monkeypatch):
+    prefer_fast_methods(monkeypatch, 70)
 
 
 def means(sums):
@@ -80,7 +80,7 @@ def test_any_input_gives_the_oracle(case, sizes, dtype, shift, weighted, is_sort
     x, y = ((shift + 1.5 * rng.normal(size=(size, features))).astype(dtype) for size in sizes)
     x, weights = np.sort(x, axis=0) if is_sorted else x, rng.integers(3, size=len(x)) if weighted else None
     with pytest.MonkeyPatch.context() as patch:
-        prefer_shortcuts(patch, block_rows)
+        prefer_fast_methods(patch, block_rows)
         sums = ds.gram_sums(x, y, kernel=kernel, x_weights=weights)
     expected = dense_means(kernel, x, y, weights)
     assert sums.method == method
@@ -90,7 +90,7 @@ def test_any_input_gives_the_oracle(case, sizes, dtype, shift, weighted, is_sort
 @pytest.mark.parametrize(("kernel", "features", "method"), SUITED)
 class TestEveryUser:
     @pytest.fixture
-    def x(self, rng, features, shortcuts):
+    def x(self, rng, features, fast_methods):
         """With outliers, both near and far."""
         x = rng.normal(size=(150, features))
         x[:3, 0] = [-9, 1e5, 1e5 + 1]
@@ -121,7 +121,7 @@ class TestEveryUser:
 
 
 @pytest.mark.parametrize("family", [ds.Gaussian, ds.Laplace])
-def test_bandwidths_far_apart_share_a_pass(rng, shortcuts, family):
+def test_bandwidths_far_apart_share_a_pass(rng, fast_methods, family):
     x, y, widths = rng.normal(size=200), rng.normal(size=90), [3, 0.002, 1e4, 0.5]
     sums = ds.gram_sums(x, y, kernel=family(widths))
     assert sums.method != "direct"
@@ -129,8 +129,8 @@ def test_bandwidths_far_apart_share_a_pass(rng, shortcuts, family):
 
 
 @pytest.mark.parametrize("span", [3000, 13_000])
-def test_the_longest_grids_are_exact_where_rows_coincide(shortcuts, monkeypatch, span):
-    monkeypatch.setattr(choice, "MOST_STRAYS", 0)
+def test_the_longest_grids_are_exact_where_rows_coincide(fast_methods, monkeypatch, span):
+    monkeypatch.setattr(choice, "MOST_OUTLIERS", 0)
     x = np.repeat([0, span - 0.3], 40)
     sums = ds.gram_sums(x, x + 0.7, kernel=UNIT)
     assert sums.method == "fourier"
@@ -138,20 +138,26 @@ def test_the_longest_grids_are_exact_where_rows_coincide(shortcuts, monkeypatch,
 
 
 @pytest.mark.parametrize("kernel", [UNIT, ds.Polynomial()])
-def test_a_dominant_weight_is_not_subtracted(rng, shortcuts, kernel):
+def test_a_dominant_weight_is_not_subtracted(rng, fast_methods, kernel):
     x, y, weights = rng.normal(size=99), rng.normal(size=99), np.r_[1e20, np.ones(98)]
     sums = ds.gram_sums(x, y, kernel=kernel, x_weights=weights)
     np.testing.assert_allclose(means(sums), dense_means(kernel, x, y, weights), rtol=1e-11)
 
 
-def test_overflowing_moments_are_an_error(rng, shortcuts):
+def test_overflowing_moments_are_an_error(rng, fast_methods):
     with pytest.raises(ds.InputError, match="overflow"):
         ds.mmd2(1e120 * rng.normal(size=99), rng.normal(size=99), kernel=ds.Polynomial())
 
 
-def test_ties_cannot_swell_a_sorted_range(shortcuts, monkeypatch):
-    sizes, run_of = [], line.Line.run_of
-    monkeypatch.setattr(line.Line, "run_of", lambda *given: sizes.append(len(given[1].points)) or run_of(*given))
+def test_ties_cannot_swell_a_sorted_range(fast_methods, monkeypatch):
+    sizes = []
+    summarise_rows = line.LineKernel.summarise_rows
+
+    def record_size(self, rows, groups):
+        sizes.append(len(rows.points))
+        return summarise_rows(self, rows, groups)
+
+    monkeypatch.setattr(line.LineKernel, "summarise_rows", record_size)
     assert ds.mmd2(np.zeros(700), np.r_[np.zeros(200), np.ones(200)], kernel=ds.Energy(), unbiased=False) == 0.5
     assert sum(sizes) == 1100
     assert max(sizes) <= 70
@@ -194,7 +200,7 @@ class TestCostModel:
 
 def planned(rows, features, kernel):
     x, y = (side(name, da.zeros((rows, features), chunks=(10**6, features))) for name in "xy")
-    return compare(x, y, SumOptions(kernel), mmd_fields(SumOptions(kernel))).plan
+    return plan_mmd(x, y, SumOptions(kernel), mmd_fields(SumOptions(kernel))).plan
 
 
 def test_tasks_grow_linearly_and_stay_small():
@@ -213,7 +219,7 @@ def test_hours_of_exact_work_are_announced(caplog):
 
 
 @pytest.mark.parametrize("features", [1, 2])
-def test_categories_are_counted(shortcuts, rng, features):
+def test_categories_are_counted(fast_methods, rng, features):
     x, y = (rng.integers(5, size=(rows, features)) for rows in (300, 170))
     weights, delta = rng.random(300).round(1), ds.Delta()
     for function, options in [

@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 
 import distscore as ds
 from distscore.gram import samples
-from distscore.gram.bins import shuffle
+from distscore.gram.bins import shuffle_ranks
 from tests import oracles
 
 UNIT = ds.Gaussian(1.0)
@@ -105,7 +105,9 @@ def test_chunks_and_omitted_rows_move_no_bin(rng, monkeypatch):
 def test_the_shuffle_is_a_permutation_that_separates_neighbours(rng, count):
     images = np.tile(np.arange(count, dtype=np.uint64), (2000, 1))
     for ranks in images:
-        shuffle(ranks, np.uint64(count), np.uint64((count - 1).bit_length()), rng.integers(2**64, size=4, dtype="u8"))
+        shuffle_ranks(
+            ranks, np.uint64(count), np.uint64((count - 1).bit_length()), rng.integers(2**64, size=4, dtype="u8")
+        )
     assert (np.sort(images) == np.arange(count)).all()
     if count > 2:
         gaps = (images[:, 1].astype(int) - images[:, 0].astype(int)) % count

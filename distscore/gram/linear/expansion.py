@@ -8,52 +8,59 @@ from distscore.kernels.kernels import Kernel
 
 
 class Extent(NamedTuple):
-    """A box in an expansion's coordinates. The rows outside it, the *strays*, are kept out of the sketch."""
+    """A box in an expansion's coordinates. The rows outside it, the *outliers*, are kept out of the sketch."""
 
     low: Array
     high: Array
-    middle: Array  # of all the rows
+    middle: Array  # roughly the median of all the rows
     overhang: Array  # how far outside the box a sketch may be evaluated
 
-    def holds(self, coordinates: Array) -> Array:
-        inside: Array = (coordinates[:, 0] >= self.low[0]) & (coordinates[:, 0] <= self.high[0])
-        for column, low, high in list(zip(coordinates.T, self.low, self.high, strict=True))[1:]:
-            inside &= (column >= low) & (column <= high)
-        return inside
+    def contains(self, coordinates: Array) -> Array:
+        """Whether each row lies in the box. Going by columns is much faster than reducing along short rows."""
+        is_inside: Array = (coordinates[:, 0] >= self.low[0]) & (coordinates[:, 0] <= self.high[0])
+        for axis in range(1, len(self.low)):
+            column = coordinates[:, axis]
+            is_inside &= (column >= self.low[axis]) & (column <= self.high[axis])
+        return is_inside
 
 
-class Load(NamedTuple):
+class Workload(NamedTuple):
+    """How much an expansion will be asked to do, for estimates of its cost."""
+
     features: int
     rows: float  # to sketch, or at which to evaluate
-    calls: float  # in which they come
+    calls: float  # over which those rows are spread
     rows_per_group: float
 
 
 class Expansion(ABC):
-    method: ClassVar[str]
-    size: int  # of a sketch
+    """One kernel's features, exact within one extent."""
+
+    method_name: ClassVar[str]
+    size: int  # about how many values a sketch has
 
     @staticmethod
     @abstractmethod
-    def least_seconds(kernel: Kernel, load: Load) -> float:
+    def least_seconds(kernel: Kernel, load: Workload) -> float:
         """The cost on the most convenient data; infinite where the expansion does not apply."""
 
     @staticmethod
     @abstractmethod
     def coordinates(kernel: Kernel, points: Array) -> Array:
-        """What decides whether a row is a stray, as (row, coordinate)."""
+        """The values that decide whether a row is an outlier, as (row, coordinate)."""
 
     @classmethod
     @abstractmethod
-    def fitted(cls, kernel: Kernel, extent: Extent, load: Load) -> Self | None:
-        """None if no expansion of modest size is exact over the extent."""
+    def fit(cls, kernel: Kernel, extent: Extent, load: Workload) -> Self | None:
+        """An expansion that is exact over the extent, or None if none of modest size is."""
 
     @abstractmethod
-    def seconds(self, load: Load) -> float: ...
+    def seconds(self, load: Workload) -> float:
+        """The projected processor time."""
 
     @abstractmethod
     def sketch(self, points: Array, weights: Array) -> Array:
-        """Of points within the extent."""
+        """The weighted totals of the features of some points, which must lie within the extent."""
 
     @abstractmethod
     def table(self, sketches: Array) -> Array:
@@ -61,4 +68,4 @@ class Expansion(ABC):
 
     @abstractmethod
     def sums_at(self, points: Array, sketch: Array) -> Array:
-        """As (bandwidth, point)."""
+        """The kernel's sum over the sketched rows at each point, as (bandwidth, point)."""

@@ -1,7 +1,8 @@
-"""What is asked of a method, and what one that is faster than the direct one offers."""
+"""What is asked of a method that is faster than the direct one, and what it must provide."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Self
 
 from distscore.core.arrays import Array
 from distscore.engine.plan import Stage, StageResults
@@ -10,7 +11,7 @@ from distscore.gram.samples import Samples
 from distscore.gram.survey import Survey
 from distscore.kernels.kernels import Kernel
 
-# Costs are rough, so a shortcut must promise to take no more than this share of the direct method's time.
+# Costs are rough, so a fast method must promise to take no more than this share of the direct method's time.
 MARGIN = 0.6
 
 
@@ -20,10 +21,10 @@ class SumRequest:
 
     kernel: Kernel
     sources: tuple[Grouping, ...]
-    surveys: tuple[Survey, ...]  # of the sources
+    surveys: tuple[Survey, ...]  # one for each source
     wants_table: bool
     targets: Samples | None
-    direct_seconds: float  # of the table if one is wanted, so that its method and its bits do not depend on the targets
+    direct_seconds: float  # for the table alone if one is wanted, so that targets change neither its method nor bits
     seed: int
 
     @property
@@ -32,28 +33,32 @@ class SumRequest:
 
     @property
     def rows(self) -> int:
+        """The number of rows in all the sources."""
         return sum(source.samples.size for source in self.sources)
 
     @property
     def expected_groups(self) -> int:
-        return sum(source.expected for source in self.sources)
+        return sum(source.expected_groups for source in self.sources)
 
     @property
     def needs(self) -> tuple[str, ...]:
+        """The stages that must be over before the sources are read."""
         return tuple(dict.fromkeys(name for source in self.sources for name in source.needs))
-
-    def first_groups(self, known: StageResults) -> list[int]:
-        """Where each source's groups start in the table, and then how many there are in all."""
-        counts = [source.count(known) for source in self.sources]
-        return [sum(counts[:number]) for number in range(len(counts) + 1)]
 
 
 class FastMethod(ABC):
-    method: str
-    choice: str | None = None  # the stage that looks at the data, and has an empty result if the shortcut does not suit
-    preparation: tuple[Stage, ...] = ()
-    work: tuple[Stage, ...]
-    crossings: tuple[str, ...]  # for each source, the stage whose `sums` are those at the targets
+    """The stages by which one method meets a `SumRequest`."""
+
+    name: str  # as results record it
+    choice_stage: str | None = None  # a stage whose result is empty if the data rule the method out
+    preparation: tuple[Stage, ...] = ()  # the stages up to and including that choice
+    work: tuple[Stage, ...]  # the other stages
+    cross_stages: tuple[Stage, ...]  # of those, the one for each source whose `sums` are at the targets
+
+    @classmethod
+    @abstractmethod
+    def for_request(cls, request: SumRequest) -> Self | None:
+        """The method, or None if it does not apply or would not be clearly faster than the direct one."""
 
     @abstractmethod
     def table(self, known: StageResults) -> Array:

@@ -14,29 +14,35 @@ from typing import Self
 import numpy as np
 
 from distscore.core.arrays import Array, slices_up_to
-from distscore.gram.linear.expansion import Expansion, Extent, Load
+from distscore.gram.linear.expansion import Expansion, Extent, Workload
 from distscore.kernels.kernels import Kernel, Polynomial
 
-_MOST_MOMENTS, _HIGHEST_DEGREE = 2**22, 10
-_CACHED_VALUES, _FEWEST_ROWS = 2**16, 256
+_MOST_MOMENTS = 2**22
+_HIGHEST_DEGREE = 10
+_CACHED_VALUES = 2**16
+_FEWEST_ROWS = 256
 # A row's pair with itself is subtracted from the sums, so it must not dwarf them.
 _MOST_DIAGONAL_PER_ROW = 100
 
 
-class Moments(Expansion):
-    method = "moments"
+class MomentExpansion(Expansion):
+    """A sketch is the weighted sum of the products of each monomial of degree a with each of degree b."""
+
+    method_name = "moments"
 
     def __init__(self, kernel: Polynomial, features: int) -> None:
-        rates, self._offset, degree = kernel.formula(features)
-        self._scale, self._degrees = float(rates[0]), (degree - degree // 2, degree // 2)
-        self._shape = tuple(comb(features + degree, degree) for degree in self._degrees)
+        rates, offset, degree = kernel.formula(features)
+        self._scale = float(rates[0])
+        self._offset = offset
+        self._degrees = (degree - degree // 2, degree // 2)
+        self._shape = tuple(comb(features + part, part) for part in self._degrees)
         self.size = prod(self._shape)
 
     @staticmethod
-    def least_seconds(kernel: Kernel, load: Load) -> float:
+    def least_seconds(kernel: Kernel, load: Workload) -> float:
         if type(kernel) is not Polynomial or kernel.degree > _HIGHEST_DEGREE:
             return inf
-        moments = Moments(kernel, load.features)
+        moments = MomentExpansion(kernel, load.features)
         return moments.seconds(load) if moments.size <= _MOST_MOMENTS else inf
 
     @staticmethod
@@ -44,12 +50,12 @@ class Moments(Expansion):
         return kernel.diagonal(points).clip(max=np.finfo(float).max)[:, None]
 
     @classmethod
-    def fitted(cls, kernel: Kernel, extent: Extent, load: Load) -> Self | None:
+    def fit(cls, kernel: Kernel, extent: Extent, load: Workload) -> Self | None:
         assert isinstance(kernel, Polynomial)
         is_tame = extent.high[0] / (_MOST_DIAGONAL_PER_ROW * load.rows_per_group) <= extent.middle[0]
         return cls(kernel, load.features) if is_tame else None
 
-    def seconds(self, load: Load) -> float:
+    def seconds(self, load: Workload) -> float:
         factors = sum(count * (degree + 1) for count, degree in zip(self._shape, self._degrees, strict=True))
         per_call = 1e-4 + 3e-9 * self.size + 2e-6 * self._shape[0]
         return load.rows * (1e-8 + 1e-9 * factors + 4e-11 * self.size) + load.calls * per_call
@@ -65,22 +71,23 @@ class Moments(Expansion):
 
     def sums_at(self, points: Array, sketch: Array) -> Array:
         moments = sketch.reshape(self._shape).T
-        return np.concatenate([(moments @ left * right).sum(axis=0) for _, left, right in self._monomials(points)])[
-            None
-        ]
+        sums = [(moments @ left * right).sum(axis=0) for _, left, right in self._monomials(points)]
+        return np.concatenate(sums)[None]
 
     def _monomials(self, points: Array) -> Iterator[tuple[slice, Array, Array]]:
-        """For a few rows at a time, those of both degrees, as (monomial, row)."""
+        """A few rows at a time: their slice, and their monomials of each of the two degrees, as (monomial, row)."""
         for part in slices_up_to(slice(0, len(points)), max(_FEWEST_ROWS, _CACHED_VALUES // self._shape[0])):
             lifted = np.full((points.shape[1] + 1, len(points[part])), self._offset**0.5)
             np.multiply(points[part].T, self._scale**0.5, out=lifted[1:], dtype=float)
-            left, right = (_evaluated(lifted, degree) for degree in self._degrees)
-            yield part, left, right
+            yield part, _evaluate_monomials(lifted, self._degrees[0]), _evaluate_monomials(lifted, self._degrees[1])
 
 
-def _evaluated(variables: Array, degree: int) -> Array:
-    if degree < 2:
-        return variables if degree else np.ones((1, variables.shape[1]))
+def _evaluate_monomials(variables: Array, degree: int) -> Array:
+    """From (variable, row) to (monomial, row), scaled so that inner products are powers of those of the variables."""
+    if degree == 0:
+        return np.ones((1, variables.shape[1]))
+    if degree == 1:
+        return variables
     factors, scales = _terms(len(variables), degree)
     values: Array = variables[factors[0]]
     for factor in factors[1:]:

@@ -1,71 +1,87 @@
-"""The stages that sum a kernel through an expansion: sketch each block, add the sketches, and pair the strays."""
+"""The stages that sum a kernel through an expansion: sketch each block, add the sketches, and pair the outliers."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from distscore.core.arrays import Array, Box, even_slice, slices_up_to
-from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, concatenated
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults
 from distscore.gram.devices import Cpu
-from distscore.gram.groups import Grouped, Grouping, joined
-from distscore.gram.linear.choice import CHOICE, MOST_SKETCH_BYTES, Choice, sketched_panels
+from distscore.gram.groups import GroupedRows, Grouping, concatenate_rows, group_offsets
+from distscore.gram.linear.choice import CHOICE_STAGE, MOST_SKETCH_BYTES, ExtentChoice, panels_to_sketch
 from distscore.gram.linear.fast_method import FastMethod, SumRequest
-from distscore.gram.linear.fourier import MOST_MODES, Fourier
-from distscore.gram.linear.moments import Moments
-from distscore.gram.median import median_needed_by, settled
+from distscore.gram.linear.fourier import MOST_MODES, FourierExpansion
+from distscore.gram.linear.moments import MomentExpansion
+from distscore.gram.median import median_needed_by, resolve_bandwidth
 from distscore.gram.pairs import Between
-from distscore.gram.samples import Block, Panels
+from distscore.gram.samples import Panels, RowBlock
 from distscore.gram.tables import add_pairs
 from distscore.kernels.kernels import Kernel
 
-_MOST_STRAY_UNITS, _ROWS_FOR_A_STRAY_UNIT = 32, 10**6
-_BYTES_PER_MODE, _BYTES_PER_SECOND = 176, 10**9  # a grid's memory, and the most that its transform fills in a second
+_MOST_OUTLIER_UNITS = 32
+_ROWS_FOR_AN_OUTLIER_UNIT = 10**6
+_BYTES_PER_MODE = 176  # of a Fourier grid
+_BYTES_PER_SECOND = 10**9  # the most of a grid that its transform fills in a second
 
 
-class Sketching(FastMethod):
-    choice = CHOICE
+class SketchingMethod(FastMethod):
+    """Sketches the rows inside a box, if the data allow a box that makes this faster than the direct method."""
 
-    def __init__(self, choice: Choice) -> None:
-        question, self.method = choice.question, choice.kind.method
-        sketches = tuple(_Sketch(choice, source) for source in question.sources)
-        self._combine = _Combine(choice, sketches)
-        crossings = [
-            _Crossing(question.targets, sketch.source.samples.pooled, question.kernel, Cpu(), sketch=sketch)
-            for sketch in sketches
-            if question.targets
-        ]
-        self.preparation = (*choice.spreads, choice)
-        self.work = (*sketches, *crossings, *([self._combine] if question.wants_table else []))
-        self.crossings = tuple(stage.name for stage in crossings)
+    choice_stage = CHOICE_STAGE
+
+    def __init__(self, choice: ExtentChoice) -> None:
+        request = choice.request
+        sketches = tuple(_Sketch(choice, source) for source in request.sources)
+        self.name = choice.expansion_class.method_name
+        self.preparation = (*choice.order_statistics, choice)
+        self.cross_stages = ()
+        if request.targets is not None:
+            self.cross_stages = tuple(
+                _SketchedCrossSums(request.targets, sketch.source.samples.pooled, request.kernel, Cpu(), sketch=sketch)
+                for sketch in sketches
+            )
+        self.work = (*sketches, *self.cross_stages)
+        self._table_stage = _SketchedTable(choice, sketches)
+        if request.wants_table:
+            self.work = (*self.work, self._table_stage)
 
     @classmethod
-    def offer(cls, question: SumRequest) -> FastMethod | None:
-        choices = (Choice(question, kind) for kind in (Fourier, Moments))
-        return next((cls(choice) for choice in choices if choice.is_worth_making), None)
+    def for_request(cls, request: SumRequest) -> Self | None:
+        for expansion_class in (FourierExpansion, MomentExpansion):
+            choice = ExtentChoice(request, expansion_class)
+            if choice.is_worth_making:
+                return cls(choice)
+        return None
 
     def table(self, known: StageResults) -> Array:
-        return known[self._combine.name]["table"]
+        return known[self._table_stage.name]["table"]
 
 
-def _working_bytes(choice: Choice, groups: int) -> int:
-    """For the largest grid and sketches that the cost model could choose."""
-    affordable = int(choice.question.direct_seconds * _BYTES_PER_SECOND / choice.load.calls)
-    sketches = min(MOST_SKETCH_BYTES * groups // choice.question.expected_groups, 8 * MOST_MODES * groups)
-    return min(_BYTES_PER_MODE * MOST_MODES, affordable) + min(2 * sketches, groups * affordable // 8)
+def _working_bytes(choice: ExtentChoice, groups: int) -> int:
+    """The memory of the largest grid, and sketches of so many groups, that the cost model could choose."""
+    affordable = int(choice.request.direct_seconds * _BYTES_PER_SECOND / choice.load.calls)
+    grid = min(_BYTES_PER_MODE * MOST_MODES, affordable)
+    sketches = min(MOST_SKETCH_BYTES * groups // choice.request.expected_groups, 8 * MOST_MODES * groups)
+    return grid + min(2 * sketches, groups * affordable // 8)
 
 
 @dataclass(frozen=True)
 class _Sketch(Stage):
-    """Its result has each group's `sketch` and that sketch's `diagonal`, and the strays as the fields of `Grouped`."""
+    """Sketches one source.
 
-    choice: Choice
+    The result has each group's `sketch`, unless no row lay in the box; the `diagonal` sum of each group's sketched
+    rows; and the outliers, as the fields of `GroupedRows`.
+    """
+
+    choice: ExtentChoice
     source: Grouping
 
     @cached_property
     def _panels(self) -> Panels:
-        return sketched_panels(self.source.samples, self.source.expected)
+        return panels_to_sketch(self.source.samples, self.source.expected_groups)
 
     @property
     def name(self) -> str:
@@ -73,7 +89,7 @@ class _Sketch(Stage):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return (CHOICE, *self.source.needs, *median_needed_by(self.choice.question.kernel))
+        return (CHOICE_STAGE, *self.source.needs, *median_needed_by(self.choice.request.kernel))
 
     @property
     def units(self) -> int:
@@ -86,47 +102,51 @@ class _Sketch(Stage):
     @property
     def memory(self) -> int:
         samples = self.source.samples
-        return 4 * samples.block_rows * samples.row_bytes + _working_bytes(self.choice, self.source.expected)
+        return 4 * samples.block_rows * samples.row_bytes + _working_bytes(self.choice, self.source.expected_groups)
 
     def wanted(self, known: StageResults) -> bool:
-        return bool(known[CHOICE])
+        return bool(known[CHOICE_STAGE])
 
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         return self.source.reads(self._panels[unit])
 
     def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
-        (expansion, extent), kernel = self.choice.expansion(known), self.choice.question.kernel
-        diagonal, sketches, strays = np.zeros(self.source.count(known)), None, []
+        kernel = self.choice.request.kernel
+        extent = self.choice.chosen_extent(known)
+        expansion = self.choice.chosen_expansion(known)
+        groups = self.source.count_groups(known)
+        result: PartialResult = {"diagonal": np.zeros(groups)}
+        outliers = []
         for span in slices_up_to(self._panels[unit], self.source.samples.block_rows):
-            rows = self.source.block(inputs, span, known)
-            inside = extent.holds(expansion.coordinates(kernel, rows.points))
-            strays.append(rows.pick(np.flatnonzero(~inside)))
-            for group, own in (rows if inside.all() else rows.pick(inside)).by_group():
+            rows = self.source.read_rows(inputs, span, known)
+            is_inside = extent.contains(expansion.coordinates(kernel, rows.points))
+            outliers.append(rows.select(np.flatnonzero(~is_inside)))
+            if not is_inside.all():
+                rows = rows.select(is_inside)
+            for group, members in rows.split_by_group():
                 with np.errstate(over="ignore", invalid="ignore"):  # the finished sums are checked
-                    sketch = expansion.sketch(own.points, own.weights)
-                    diagonal[group] += (own.weights**2 * kernel.diagonal(own.points)).sum()
-                sketches = np.zeros((len(diagonal), len(sketch))) if sketches is None else sketches
-                sketches[group] += sketch
-        found = {} if sketches is None else {"sketch": sketches}
-        return {**found, "diagonal": diagonal, **joined(strays)._asdict()}
+                    sketch = expansion.sketch(members.points, members.weights)
+                    result["diagonal"][group] += (members.weights**2 * kernel.diagonal(members.points)).sum()
+                if "sketch" not in result:
+                    result["sketch"] = np.zeros((groups, len(sketch)))
+                result["sketch"][group] += sketch
+        return result | concatenate_rows(outliers)._asdict()
 
     def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
-        strays = concatenated({name: earlier[name] for name in Grouped._fields}, later)
-        totals = {
-            name: earlier[name] + later[name] for name in ("sketch", "diagonal") if name in earlier.keys() & later
-        }
-        return earlier | later | totals | strays
-
-
-def _strays_in(state: PartialResult, first_group: int = 0) -> Grouped:
-    return Grouped(state["points"], state["weights"], state["groups"] + first_group)
+        merged = earlier | later  # keeps a sketch that only one of them has
+        if "sketch" in earlier and "sketch" in later:
+            merged["sketch"] = earlier["sketch"] + later["sketch"]
+        merged["diagonal"] = earlier["diagonal"] + later["diagonal"]
+        for name in GroupedRows._fields:
+            merged[name] = np.concatenate([earlier[name], later[name]])
+        return merged
 
 
 @dataclass(frozen=True)
-class _Combine(Stage):
-    """Its result is the `table`. Each unit pairs some strays with the later ones; the first adds the sketches."""
+class _SketchedTable(Stage):
+    """The result is the `table`. Each unit pairs some outliers with the later ones; the first adds the sketches."""
 
-    choice: Choice
+    choice: ExtentChoice
     sketches: tuple[_Sketch, ...]
 
     @property
@@ -139,7 +159,7 @@ class _Combine(Stage):
 
     @property
     def units(self) -> int:
-        return min(_MOST_STRAY_UNITS, 1 + self.choice.question.rows // _ROWS_FOR_A_STRAY_UNIT)
+        return min(_MOST_OUTLIER_UNITS, 1 + self.choice.request.rows // _ROWS_FOR_AN_OUTLIER_UNIT)
 
     @property
     def seconds(self) -> float:
@@ -147,39 +167,55 @@ class _Combine(Stage):
 
     @property
     def memory(self) -> int:
-        return _working_bytes(self.choice, self.choice.question.expected_groups)
+        return _working_bytes(self.choice, self.choice.request.expected_groups)
 
     def wanted(self, known: StageResults) -> bool:
-        return bool(known[CHOICE])
+        return bool(known[CHOICE_STAGE])
 
     def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
-        kernel, firsts = settled(self.choice.question.kernel, known), self.choice.question.first_groups(known)
-        states = [known[sketch.name] for sketch in self.sketches]
-        strays = joined(map(_strays_in, states, firsts)).in_order()
-        share = even_slice(len(strays.groups), self.units, unit)
-        own, half = strays.pick(share), np.zeros((kernel.outputs, firsts[-1], firsts[-1]))
+        kernel = resolve_bandwidth(self.choice.request.kernel, known)
+        offsets = group_offsets(self.choice.request.sources, known)
+        results = [known[sketch.name] for sketch in self.sketches]
+        outliers = concatenate_rows(
+            GroupedRows(result["points"], result["weights"], result["groups"] + offsets[side])
+            for side, result in enumerate(results)
+        ).sort_by_group()
+        share = even_slice(len(outliers.groups), self.units, unit)
+        own = outliers.select(share)
+        later = outliers.select(slice(share.stop, None))
+
+        half = np.zeros((kernel.outputs, offsets[-1], offsets[-1]))  # each pair counts once, either way round
         add_pairs(half, kernel, own, own, Cpu())
-        add_pairs(half, kernel, own, strays.pick(slice(share.stop, None)), Cpu())
-        with np.errstate(over="ignore", invalid="ignore"):
+        add_pairs(half, kernel, own, later, Cpu())
+        with np.errstate(over="ignore", invalid="ignore"):  # the finished sums are checked
             if unit == 0:
-                self._add_sketched(half, states, strays, known)
+                self._add_sketched_pairs(half, results, outliers, known)
             return {"table": half + half.swapaxes(1, 2)}
 
-    def _add_sketched(self, half: Array, states: list[PartialResult], strays: Grouped, known: StageResults) -> None:
-        expansion, _ = self.choice.expansion(known)
-        if not (sizes := [state["sketch"].shape[1] for state in states if "sketch" in state]):
+    def _add_sketched_pairs(
+        self, half: Array, results: list[PartialResult], outliers: GroupedRows, known: StageResults
+    ) -> None:
+        """Add the pairs in which one row or both were sketched."""
+        sizes = [result["sketch"].shape[1] for result in results if "sketch" in result]
+        if not sizes:
             return
-        sketches = np.concatenate([one.get("sketch", np.zeros((len(one["diagonal"]), sizes[0]))) for one in states])
-        half += (expansion.table(sketches) - np.diag(np.concatenate([state["diagonal"] for state in states]))) / 2
-        present, starts, _ = strays.runs()
-        for group, sketch in enumerate(sketches) if len(present) else ():
-            sums = expansion.sums_at(strays.points, sketch) * strays.weights
-            half[:, group, present] += np.add.reduceat(sums, starts, axis=1)
+        expansion = self.choice.chosen_expansion(known)
+        sketches = np.concatenate(
+            [result.get("sketch", np.zeros((len(result["diagonal"]), sizes[0]))) for result in results]
+        )
+        diagonal = np.concatenate([result["diagonal"] for result in results])
+        half += (expansion.table(sketches) - np.diag(diagonal)) / 2
+        if len(outliers.groups) == 0:
+            return
+        outlier_groups, starts, _ = outliers.find_runs()
+        for group, sketch in enumerate(sketches):
+            sums = expansion.sums_at(outliers.points, sketch) * outliers.weights
+            half[:, group, outlier_groups] += np.add.reduceat(sums, starts, axis=1)
 
 
 @dataclass(frozen=True)
-class _Crossing(Between):
-    """Evaluates y's sketch, and sums its strays, at the rows of x."""
+class _SketchedCrossSums(Between):
+    """Evaluates y's sketch, and sums its outliers, at the rows of x."""
 
     sketch: _Sketch = field(kw_only=True)
 
@@ -197,22 +233,26 @@ class _Crossing(Between):
 
     @property
     def memory(self) -> int:
-        return super().memory + _working_bytes(self.sketch.choice, self.sketch.source.expected)
+        return super().memory + _working_bytes(self.sketch.choice, self.sketch.source.expected_groups)
 
     def wanted(self, known: StageResults) -> bool:
-        return bool(known[CHOICE])
+        return bool(known[CHOICE_STAGE])
 
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
-        return self.x.reads(self.spans(unit)[0])
+        x_span, _ = self.spans(unit)
+        return self.x.reads(x_span)
 
     @cached_property
     def _panels(self) -> tuple[Panels, Panels]:
-        return sketched_panels(self.x, 1), self.y.panels(self.y.size)
+        return panels_to_sketch(self.x, groups=1), self.y.panels(self.y.size)
 
-    def _sums(self, kernel: Kernel, inputs: Inputs, known: StageResults, x: Block, y_span: slice) -> Iterator[Array]:
-        state = known[self.sketch.name]
-        yield kernel.sums_at(x.points, state["points"], state["weights"])
-        if "sketch" in state:
-            with np.errstate(over="ignore", invalid="ignore"):
-                sums = self.sketch.choice.expansion(known)[0].sums_at(x.points, state["sketch"].sum(axis=0))
+    def _partial_sums(
+        self, kernel: Kernel, inputs: Inputs, known: StageResults, x: RowBlock, y_span: slice
+    ) -> Iterator[Array]:
+        result = known[self.sketch.name]
+        yield kernel.sums_at(x.points, result["points"], result["weights"])  # over the outliers
+        if "sketch" in result:
+            expansion = self.sketch.choice.chosen_expansion(known)
+            with np.errstate(over="ignore", invalid="ignore"):  # the finished sums are checked
+                sums = expansion.sums_at(x.points, result["sketch"].sum(axis=0))
             yield sums

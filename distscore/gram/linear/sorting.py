@@ -3,141 +3,184 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from distscore.core.arrays import Array, Box, parts_of
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults
 from distscore.gram.devices import Cpu
-from distscore.gram.draws import Draw
-from distscore.gram.groups import Grouped, joined
+from distscore.gram.draws import RowDraw
+from distscore.gram.groups import GroupedRows, concatenate_rows, group_offsets
 from distscore.gram.linear.fast_method import MARGIN, FastMethod, SumRequest
-from distscore.gram.linear.line import Line, Run
-from distscore.gram.median import median_needed_by, settled
+from distscore.gram.linear.line import LineKernel, RunSummary
+from distscore.gram.median import median_needed_by, resolve_bandwidth
 from distscore.gram.pairs import Between
-from distscore.gram.samples import BLOCK_BYTES, Block, Panels
+from distscore.gram.samples import BLOCK_BYTES, Panels, RowBlock
 from distscore.kernels.kernels import Kernel
 
 RANGE_ROWS = 2**23
-_FEW_RANGES, _ROWS_WORTH_A_RANGE = 4, 100_000
+_FEW_RANGES = 4
+_ROWS_WORTH_A_RANGE = 100_000
 _DRAWS_FOR_A_RANGE = 256
 _CROSSED_ROWS = 2**20
 
-_SECONDS_TO_START, _SECONDS_TO_SORT_A_ROW, _SECONDS_TO_PASS_A_ROW = 5e-4, 4e-8, 1e-8
+_SECONDS_TO_START = 5e-4
+_SECONDS_TO_SORT_A_ROW = 4e-8
+_SECONDS_TO_PASS_A_ROW = 1e-8
 
 
-class Sorting(FastMethod):
-    method = "sorted"
+class SortingMethod(FastMethod):
+    """Sorts the rows by their one feature, and sweeps through them."""
 
-    def __init__(self, question: SumRequest) -> None:
-        self._ranges, targets = _Ranges(question), question.targets
-        sources = [source.samples.pooled for source in question.sources]
-        crossings = [_Crossing(targets, source, question.kernel, Cpu()) for source in sources] if targets else []
-        self.preparation = self._ranges.draws if question.wants_table else ()
-        self.work = (self._ranges, *crossings) if question.wants_table else tuple(crossings)
-        self.crossings = tuple(stage.name for stage in crossings)
+    name = "sorted"
+
+    def __init__(self, request: SumRequest) -> None:
+        self._table_stage = _SortedTable(request)
+        self.cross_stages = ()
+        if request.targets is not None:
+            self.cross_stages = tuple(
+                _SortedCrossSums(request.targets, source.samples.pooled, request.kernel, Cpu())
+                for source in request.sources
+            )
+        if request.wants_table:
+            self.preparation = self._table_stage.draws
+            self.work = (self._table_stage, *self.cross_stages)
+        else:
+            self.work = self.cross_stages
 
     @classmethod
-    def offer(cls, question: SumRequest) -> FastMethod | None:
-        if question.features > 1 or not Line.suits(question.kernel):
+    def for_request(cls, request: SumRequest) -> Self | None:
+        if request.features > 1 or not LineKernel.supports(request.kernel):
             return None
-        sorting = cls(question)
-        seconds = sum(stage.seconds for stage in (sorting.work[:1] if question.wants_table else sorting.work))
-        return sorting if _SECONDS_TO_START + seconds < MARGIN * question.direct_seconds else None
+        method = cls(request)
+        if request.wants_table:
+            seconds = method._table_stage.seconds
+        else:
+            seconds = sum(stage.seconds for stage in method.cross_stages)
+        return method if _SECONDS_TO_START + seconds < MARGIN * request.direct_seconds else None
 
     def table(self, known: StageResults) -> Array:
-        table = known[self._ranges.name]["table"]
-        return np.asarray(table + table.swapaxes(1, 2))
+        half = known[self._table_stage.name]["table"]
+        return np.asarray(half + half.swapaxes(1, 2))
 
 
 def _seconds_per_row(kernel: Kernel, groups: int) -> float:
     return _SECONDS_TO_SORT_A_ROW + kernel.outputs * (1.5e-8 + 2e-10 * groups + 4e-13 * groups**2)
 
 
-@dataclass(frozen=True)
-class _Ranges(Stage):
-    """Its result is the `Run` of all rows. Ties are split by position, so that they cannot swell a range."""
+class _RangeStart(NamedTuple):
+    """The row with which a range starts. Rows are ordered by these fields, so that ties cannot swell a range."""
 
-    question: SumRequest
+    value: float
+    side: int = 0
+    position: int = 0
+
+    def is_reached_by(self, values: Array, side: int, positions: Array) -> Array:
+        """Whether each of some rows of one side is this row or comes after it. The positions ascend."""
+        if side < self.side:
+            losing_ties = len(values)
+        elif side == self.side:
+            losing_ties = int(positions.searchsorted(self.position))
+        else:
+            losing_ties = 0
+        return np.concatenate([values[:losing_ties] > self.value, values[losing_ties:] >= self.value])
+
+
+@dataclass(frozen=True)
+class _SortedTable(Stage):
+    """Each unit sweeps one range of values. The result is the `RunSummary` of all rows, and the `LineKernel`."""
+
+    request: SumRequest
 
     @property
     def name(self) -> str:
         return "sort and sweep"
 
     @cached_property
-    def draws(self) -> tuple[Draw, ...]:
-        surveys, rows = self.question.surveys, self.units * _DRAWS_FOR_A_RANGE
-        sides = range(len(surveys)) if self.units > 1 else ()
-        return tuple(Draw(surveys, side, rows, self.question.seed, "find ranges of") for side in sides)
+    def draws(self) -> tuple[RowDraw, ...]:
+        """The stages that draw the rows whose quantiles divide the ranges."""
+        if self.units == 1:
+            return ()
+        surveys = self.request.surveys
+        rows = self.units * _DRAWS_FOR_A_RANGE
+        return tuple(RowDraw(surveys, side, rows, self.request.seed, "find ranges of") for side in range(len(surveys)))
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return (*self.question.needs, *(draw.name for draw in self.draws), *median_needed_by(self.question.kernel))
+        draws = [draw.name for draw in self.draws]
+        return (*self.request.needs, *draws, *median_needed_by(self.request.kernel))
 
     @property
     def units(self) -> int:
-        rows = self.question.rows
+        rows = self.request.rows
         return max(parts_of(rows, RANGE_ROWS), min(_FEW_RANGES, rows // _ROWS_WORTH_A_RANGE))
 
     @property
     def seconds(self) -> float:
-        question = self.question
-        per_row = _seconds_per_row(question.kernel, question.expected_groups) + self.units * _SECONDS_TO_PASS_A_ROW
-        return question.rows * per_row
+        request = self.request
+        per_row = _seconds_per_row(request.kernel, request.expected_groups) + self.units * _SECONDS_TO_PASS_A_ROW
+        return request.rows * per_row
 
     @property
     def memory(self) -> int:
-        question = self.question
-        tables = 48 * question.kernel.outputs * question.expected_groups**2
-        return 42 * question.rows // self.units + min(2 * BLOCK_BYTES, 48 * question.rows) + tables
+        request = self.request
+        tables = 48 * request.kernel.outputs * request.expected_groups**2
+        return 42 * request.rows // self.units + min(2 * BLOCK_BYTES, 48 * request.rows) + tables
 
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
-        return [read for source in self.question.sources for read in source.reads(slice(0, source.samples.size))]
+        return [read for source in self.request.sources for read in source.reads(slice(0, source.samples.size))]
 
     def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
-        rows = joined(self._rows_in_range(unit, inputs, known))
-        line = Line.of(settled(self.question.kernel, known))
-        run = line.run_of(rows, self.question.first_groups(known)[-1])._asdict() if len(rows.points) else {}
-        return {"rates": line.rates, "slope": np.array(line.slope), **run}
+        rows = concatenate_rows(self._read_range(unit, inputs, known))
+        line = LineKernel.from_kernel(resolve_bandwidth(self.request.kernel, known))
+        result = {"rates": line.rates, "slope": np.array(line.slope)}
+        if len(rows.points):
+            groups = group_offsets(self.request.sources, known)[-1]
+            result |= line.summarise_rows(rows, groups)._asdict()
+        return result
 
     def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
-        if "table" not in earlier or "table" not in later:
+        if "table" not in earlier or "table" not in later:  # a range was empty
             return earlier | later
-        runs = (Run(*(state[name] for name in Run._fields)) for state in (earlier, later))
-        return earlier | Line(earlier["rates"], float(earlier["slope"])).joined(*runs)._asdict()
+        line = LineKernel(earlier["rates"], float(earlier["slope"]))
+        return earlier | line.join_runs(_summary_in(earlier), _summary_in(later))._asdict()
 
-    def _rows_in_range(self, unit: int, inputs: Inputs, known: StageResults) -> Iterator[Grouped]:
-        question = self.question
-        low, high = (self._edge(number, known) for number in (unit, unit + 1))
-        for side, (source, survey) in enumerate(zip(question.sources, question.surveys, strict=True)):
-            first_group = question.first_groups(known)[side]
-            for span in map(survey.panels.__getitem__, range(survey.units)):
+    def _read_range(self, unit: int, inputs: Inputs, known: StageResults) -> Iterator[GroupedRows]:
+        """Pass over all the sources, and keep the rows whose values lie in the unit's range."""
+        start = self._find_range_start(unit, known)
+        stop = self._find_range_start(unit + 1, known)
+        offsets = group_offsets(self.request.sources, known)
+        for side, source in enumerate(self.request.sources):
+            panels = self.request.surveys[side].panels
+            for number in range(len(panels)):
+                span = panels[number]
                 block = source.samples.block(inputs, span)
-                values, groups = (
-                    block.points[:, 0].astype(float, copy=False),
-                    source.groups_of(block, inputs, span, known),
-                )
-                kept = np.flatnonzero(_is_from(low, values, side, block) & ~_is_from(high, values, side, block))
-                yield Grouped(values[kept], block.weights[kept], (groups[kept] + first_group).astype(np.int16))
+                values = block.points[:, 0].astype(float, copy=False)
+                groups = source.assign_groups(block, inputs, span, known)
+                is_kept = start.is_reached_by(values, side, block.positions)
+                is_kept &= ~stop.is_reached_by(values, side, block.positions)
+                kept = np.flatnonzero(is_kept)
+                yield GroupedRows(values[kept], block.weights[kept], (groups[kept] + offsets[side]).astype(np.int16))
 
-    def _edge(self, number: int, known: StageResults) -> tuple[float, int, int]:
-        """The value, side and position of the row with which a range starts."""
-        if number in (0, self.units):
-            return (np.inf if number else -np.inf), 0, 0
+    def _find_range_start(self, number: int, known: StageResults) -> _RangeStart:
+        if number == 0:
+            return _RangeStart(-np.inf)
+        if number == self.units:
+            return _RangeStart(np.inf)
         drawn = [known[draw.name] for draw in self.draws]
-        values, positions = (np.concatenate([one[name].ravel() for one in drawn]) for name in ("points", "positions"))
-        sides = np.arange(len(drawn)).repeat([len(one["positions"]) for one in drawn])
+        values = np.concatenate([rows["points"].ravel() for rows in drawn])
+        positions = np.concatenate([rows["positions"] for rows in drawn])
+        sides = np.arange(len(drawn)).repeat([len(rows["positions"]) for rows in drawn])
         row = values.argsort(kind="stable")[len(values) * number // self.units]
-        return values[row], sides[row], positions[row]
+        return _RangeStart(values[row], sides[row], positions[row])
 
 
-def _is_from(edge: tuple[float, int, int], values: Array, side: int, block: Block) -> Array:
-    value, edge_side, position = edge
-    tie = block.positions.searchsorted(position) if side == edge_side else len(values) * (side < edge_side)
-    return np.concatenate([values[:tie] > value, values[tie:] >= value])
+def _summary_in(result: PartialResult) -> RunSummary:
+    return RunSummary(**{name: result[name] for name in RunSummary._fields})
 
 
-class _Crossing(Between):
+class _SortedCrossSums(Between):
     """Pairs panels as the direct method does, but they are as large as memory allows, and each pair costs a sort."""
 
     @property
@@ -146,7 +189,8 @@ class _Crossing(Between):
 
     @cached_property
     def seconds(self) -> float:
-        rows = self.x.size * len(self._panels[1]) + self.y.size * len(self._panels[0])
+        x_panels, y_panels = self._panels
+        rows = self.x.size * len(y_panels) + self.y.size * len(x_panels)
         return 2 * rows * _seconds_per_row(self.kernel, 1)
 
     @property
@@ -157,6 +201,9 @@ class _Crossing(Between):
     def _panels(self) -> tuple[Panels, Panels]:
         return self.x.panels(self._block_rows), self.y.panels(self._block_rows)
 
-    def _sums(self, kernel: Kernel, inputs: Inputs, known: StageResults, x: Block, y_span: slice) -> Iterator[Array]:
-        for y in self._blocks(self.y, inputs, y_span):
-            yield Line.of(kernel).sums_at(x.points[:, 0], y.points[:, 0], y.weights)
+    def _partial_sums(
+        self, kernel: Kernel, inputs: Inputs, known: StageResults, x: RowBlock, y_span: slice
+    ) -> Iterator[Array]:
+        line = LineKernel.from_kernel(kernel)
+        for y in self._read_blocks(self.y, inputs, y_span):
+            yield line.sums_at(x.points[:, 0], y.points[:, 0], y.weights)
