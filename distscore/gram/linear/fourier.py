@@ -7,9 +7,9 @@ Hartley sum Σ w (cos ω·x + sin ω·x). FINUFFT finds it for a whole grid of �
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cached_property, reduce
 from math import ceil, inf, pi, prod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -30,6 +30,11 @@ _SECONDS_PER_ROW = {1: 5e-8, 2: 1.3e-7, 3: 9e-7}
 _SECONDS_PER_MODE = {1: 7e-8, 2: 7e-8, 3: 2e-7}
 _SECONDS_PER_CALL = 4e-4
 _SHARE_IN_THE_BALL = {1: 1.0, 2: pi / 4, 3: pi / 6}
+
+
+class _Modes(NamedTuple):
+    positions: Array  # in the flattened grid
+    squared_frequencies: Array  # in units of the inverse of the narrowest bandwidth
 
 
 @dataclass(frozen=True)
@@ -58,10 +63,21 @@ class _Torus:
         per_call = _SECONDS_PER_CALL + prod(shape) * _SECONDS_PER_MODE[load.features]
         return load.rows * _SECONDS_PER_ROW[load.features] + load.calls * per_call
 
+    @cached_property
+    def ball(self) -> _Modes:
+        """The modes that matter, which are those within `REACH` of the origin."""
+        squares_by_axis = [
+            ((np.arange(modes) - modes // 2) * (2 * pi * self.narrowest / period)) ** 2
+            for modes, period in zip(self.shape, self.periods, strict=True)
+        ]
+        squares = reduce(np.add.outer, squares_by_axis).ravel()
+        positions = np.flatnonzero(squares <= REACH**2)
+        return _Modes(positions, squares[positions])
+
     def spectrum(self, bandwidth: float) -> Array:
-        """The Gaussian's Fourier coefficient at each mode that matters."""
+        """The Gaussian's Fourier coefficient at each mode of the ball."""
         height = prod((2 * pi) ** 0.5 * bandwidth / period for period in self.periods)
-        return np.asarray(height * np.exp(-0.5 * (bandwidth / self.narrowest) ** 2 * _ball(self)[1]))
+        return np.asarray(height * np.exp(-0.5 * (bandwidth / self.narrowest) ** 2 * self.ball.squared_frequencies))
 
     def transform(self, nufft_type: int, centred: Array, values: Array) -> Array:
         """Type 1 goes from values at the points to modes, and type 2 from modes to values at the points."""
@@ -72,16 +88,6 @@ class _Torus:
         angles = [feature * (2 * pi / period) for feature, period in zip(centred, self.periods, strict=True)]
         plan.setpts(*angles)
         return np.asarray(plan.execute(values.astype(complex)))
-
-
-@lru_cache(8)
-def _ball(torus: _Torus) -> tuple[Array, Array]:
-    """The flat positions of the modes that matter, and their squared frequencies, in inverse narrowest bandwidths."""
-    axes = zip(torus.shape, torus.periods, strict=True)
-    lines = [((np.arange(modes) - modes // 2) * (2 * pi * torus.narrowest / period)) ** 2 for modes, period in axes]
-    squares = reduce(np.add.outer, lines).ravel()
-    kept = np.flatnonzero(squares <= REACH**2)
-    return kept, squares[kept]
 
 
 class FourierExpansion(Expansion):
@@ -128,7 +134,7 @@ class FourierExpansion(Expansion):
 
     def sketch(self, points: Array, weights: Array) -> Array:
         centred = self._centre_points(points)
-        sums = np.concatenate([torus.transform(1, centred, weights).take(_ball(torus)[0]) for torus in self._tori])
+        sums = np.concatenate([torus.transform(1, centred, weights).take(torus.ball.positions) for torus in self._tori])
         return np.asarray(sums.real + sums.imag)
 
     def table(self, sketches: Array) -> Array:
@@ -146,14 +152,14 @@ class FourierExpansion(Expansion):
             is_near = extent._replace(low=extent.low - margin, high=extent.high + margin).contains(points)
             if is_near.any():
                 modes = np.zeros(torus.shape)
-                modes.flat[_ball(torus)[0]] = part * torus.spectrum(bandwidth)
+                modes.flat[torus.ball.positions] = part * torus.spectrum(bandwidth)
                 values = torus.transform(2, self._centre_points(points[is_near]), modes)
                 sums[number, is_near] = values.real + values.imag
         return sums
 
     def _split_by_bandwidth(self, sketches: Array) -> Iterator[tuple[float, _Torus, Array]]:
         """Each bandwidth, the torus that serves it, and that torus's part of the sketches."""
-        edges = np.cumsum([0, *(len(_ball(torus)[0]) for torus in self._tori)])
+        edges = np.cumsum([0, *(len(torus.ball.positions) for torus in self._tori)])
         widest = [torus.widest for torus in self._tori]
         for bandwidth in self._bandwidths:
             number = bisect_left(widest, bandwidth)

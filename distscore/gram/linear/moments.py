@@ -4,12 +4,11 @@ With z = (√scale x, √offset), the kernel is (z·z')^a (z·z')^b, where a + b
 product of monomials, so the moments of a block are one matrix product.
 """
 
-from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property
 from itertools import combinations_with_replacement
 from math import comb, factorial, inf, prod
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -25,6 +24,30 @@ _FEWEST_ROWS = 256
 _MOST_DIAGONAL_PER_ROW = 100
 
 
+class _Monomials(NamedTuple):
+    """The monomials of one degree, scaled so that their inner product is that of the variables to that power."""
+
+    factors: Array  # each monomial's variables, as (factor, monomial)
+    scales: Array  # the root of each multinomial coefficient, as (monomial, 1)
+
+    @classmethod
+    def of_degree(cls, degree: int, variables: int) -> Self:
+        factors = np.array(list(combinations_with_replacement(range(variables), degree))).T
+        # Equal factors are adjacent, so the running counts of repeats multiply to the factorials of the exponents.
+        repeats = np.ones(factors.shape)
+        for at in range(1, degree):
+            repeats[at] = np.where(factors[at] == factors[at - 1], repeats[at - 1] + 1, 1)
+        return cls(factors, np.sqrt(factorial(degree) / repeats.prod(axis=0))[:, None])
+
+    def evaluate(self, variables: Array) -> Array:
+        """From (variable, row) to (monomial, row)."""
+        values: Array = variables[self.factors[0]]
+        for factor in self.factors[1:]:
+            values *= variables[factor]
+        values *= self.scales
+        return values
+
+
 class MomentExpansion(Expansion):
     """A sketch is the weighted sum of the products of each monomial of degree a with each of degree b."""
 
@@ -34,6 +57,7 @@ class MomentExpansion(Expansion):
         rates, offset, degree = kernel.formula(features)
         self._scale = float(rates[0])
         self._offset = offset
+        self._variables = features + 1
         self._degrees = (degree - degree // 2, degree // 2)
         self._shape = tuple(comb(features + part, part) for part in self._degrees)
         self.size = prod(self._shape)
@@ -79,26 +103,16 @@ class MomentExpansion(Expansion):
         for part in slices_up_to(slice(0, len(points)), max(_FEWEST_ROWS, _CACHED_VALUES // self._shape[0])):
             lifted = np.full((points.shape[1] + 1, len(points[part])), self._offset**0.5)
             np.multiply(points[part].T, self._scale**0.5, out=lifted[1:], dtype=float)
-            yield part, _evaluate_monomials(lifted, self._degrees[0]), _evaluate_monomials(lifted, self._degrees[1])
+            yield part, self._evaluate(lifted, self._degrees[0]), self._evaluate(lifted, self._degrees[1])
 
+    def _evaluate(self, variables: Array, degree: int) -> Array:
+        if degree == 0:
+            return np.ones((1, variables.shape[1]))
+        if degree == 1:
+            return variables
+        return self._higher_monomials[degree].evaluate(variables)
 
-def _evaluate_monomials(variables: Array, degree: int) -> Array:
-    """From (variable, row) to (monomial, row), scaled so that inner products are powers of those of the variables."""
-    if degree == 0:
-        return np.ones((1, variables.shape[1]))
-    if degree == 1:
-        return variables
-    factors, scales = _terms(len(variables), degree)
-    values: Array = variables[factors[0]]
-    for factor in factors[1:]:
-        values *= variables[factor]
-    values *= scales
-    return values
-
-
-@lru_cache(4)
-def _terms(variables: int, degree: int) -> tuple[Array, Array]:
-    """Each monomial's variables, as (factor, monomial), and the root of its multinomial coefficient."""
-    terms = list(combinations_with_replacement(range(variables), degree))
-    orders = [factorial(degree) / prod(map(factorial, Counter(term).values())) for term in terms]
-    return np.array(terms).T, np.sqrt(orders)[:, None]
+    @cached_property
+    def _higher_monomials(self) -> dict[int, _Monomials]:
+        """By degree, from 2 up. They are listed at first use, since the cost model needs only their number."""
+        return {degree: _Monomials.of_degree(degree, self._variables) for degree in set(self._degrees) if degree >= 2}
