@@ -1,9 +1,19 @@
-"""The Python functions for two sample sets."""
+"""The Python functions for two sample sets.
 
-from typing import TYPE_CHECKING, Any, TypeGuard
+A result is labelled if any sample set is, and lazy if any input is. The overloads go by the sample sets alone, so they
+do not show that Dask weights make the result of NumPy rows lazy.
+"""
 
-from distscore.core.arrays import Data, is_labelled, is_pandas
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distscore.core.arrays import is_labelled, is_pandas
 from distscore.core.errors import InputError, unknown
+from distscore.core.types import AnyArray, InMemory, Labelled, Lazy
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, StageResults
 from distscore.gram.arguments import Dims, NanPolicy, matched, side
@@ -26,21 +36,55 @@ if TYPE_CHECKING:
 _CMMD_BANDWIDTH = 10.0
 _CMMD_SCALE = 1000
 
+_Values: TypeAlias = np.float64 | NDArray[np.float64]  # an array if the kernel has a list of bandwidths
 
+
+# These spare the overloads the keywords of each function. mypy checks them against the real signatures.
+class _MedianOptions(TypedDict, total=False):
+    sample_dim: Dims
+    nan_policy: NanPolicy
+    seed: int
+
+
+class _InputOptions(_MedianOptions, total=False):
+    x_weights: AnyArray | None
+    y_weights: AnyArray | None
+    method: Method
+    precision: Precision
+
+
+class _WitnessOptions(_InputOptions, total=False):
+    kernel: Kernel
+
+
+class _MmdOptions(_WitnessOptions, total=False):
+    unbiased: bool
+
+
+@overload
+def mmd2(x: Labelled, y: AnyArray, **options: Unpack[_MmdOptions]) -> xr.DataArray: ...
+@overload
+def mmd2(x: AnyArray, y: Labelled, **options: Unpack[_MmdOptions]) -> xr.DataArray: ...
+@overload
+def mmd2(x: Lazy, y: InMemory | Lazy, **options: Unpack[_MmdOptions]) -> Lazy: ...
+@overload
+def mmd2(x: InMemory | Lazy, y: Lazy, **options: Unpack[_MmdOptions]) -> Lazy: ...
+@overload
+def mmd2(x: InMemory, y: InMemory, **options: Unpack[_MmdOptions]) -> _Values: ...
 def mmd2(
-    x: Data,
-    y: Data,
+    x: AnyArray,
+    y: AnyArray,
     *,
     kernel: Kernel = Gaussian(),
     unbiased: bool = True,
-    x_weights: Data = None,
-    y_weights: Data = None,
+    x_weights: AnyArray | None = None,
+    y_weights: AnyArray | None = None,
     sample_dim: Dims = None,
     method: Method = "auto",
     precision: Precision = "float64",
     nan_policy: NanPolicy = "raise",
     seed: int = 0,
-) -> Data:
+) -> Any:
     """The squared maximum mean discrepancy, mean k(x, x') + mean k(y, y') - 2 mean k(x, y) (Gretton et al., 2012).
 
     Args:
@@ -64,18 +108,18 @@ def mmd2(
 
 
 def gram_sums(
-    x: Data,
-    y: Data,
+    x: AnyArray,
+    y: AnyArray,
     *,
     kernel: Kernel,
-    x_weights: Data = None,
-    y_weights: Data = None,
+    x_weights: AnyArray | None = None,
+    y_weights: AnyArray | None = None,
     sample_dim: Dims = None,
     method: Method = "auto",
     precision: Precision = "float64",
     nan_policy: NanPolicy = "raise",
     seed: int = 0,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """The sums `sum_xx`, `sum_xy` and `sum_yy` of wᵢ wⱼ k(i, j), with their diagonals, weight totals and counts.
 
     The arguments are those of `mmd2`. The Dataset is lazy if the input is.
@@ -87,21 +131,21 @@ def gram_sums(
 
 
 def mmd_test(
-    x: Data,
-    y: Data,
+    x: AnyArray,
+    y: AnyArray,
     *,
     kernel: Kernel | None = None,
     permutations: int = 999,
     seed: int = 0,
     bins: int | None = None,
     block_length: int | None = None,
-    x_weights: Data = None,
-    y_weights: Data = None,
+    x_weights: AnyArray | None = None,
+    y_weights: AnyArray | None = None,
     sample_dim: Dims = None,
     method: Method = "auto",
     precision: Precision = "float64",
     nan_policy: NanPolicy = "raise",
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """A permutation test of whether x and y have one distribution: `statistic`, `pvalue`, `mmd2`, `standard_error`.
 
     Up to 600 rows in all are permuted one by one. More are put in random bins, and the bins are permuted, which is
@@ -121,20 +165,34 @@ def mmd_test(
     return plan_analysis(first, second, options, test).dataset()
 
 
+@overload
+def witness(x: Labelled, y: AnyArray, *, at: AnyArray, **options: Unpack[_WitnessOptions]) -> xr.DataArray: ...
+@overload
+def witness(x: AnyArray, y: Labelled, *, at: AnyArray, **options: Unpack[_WitnessOptions]) -> xr.DataArray: ...
+@overload
+def witness(x: AnyArray, y: AnyArray, *, at: Labelled, **options: Unpack[_WitnessOptions]) -> xr.DataArray: ...
+@overload
+def witness(x: Lazy, y: InMemory | Lazy, *, at: InMemory | Lazy, **options: Unpack[_WitnessOptions]) -> Lazy: ...
+@overload
+def witness(x: InMemory | Lazy, y: Lazy, *, at: InMemory | Lazy, **options: Unpack[_WitnessOptions]) -> Lazy: ...
+@overload
+def witness(x: InMemory | Lazy, y: InMemory | Lazy, *, at: Lazy, **options: Unpack[_WitnessOptions]) -> Lazy: ...
+@overload
+def witness(x: InMemory, y: InMemory, *, at: InMemory, **options: Unpack[_WitnessOptions]) -> NDArray[np.float64]: ...
 def witness(
-    x: Data,
-    y: Data,
+    x: AnyArray,
+    y: AnyArray,
     *,
-    at: Data,
+    at: AnyArray,
     kernel: Kernel = Gaussian(),
-    x_weights: Data = None,
-    y_weights: Data = None,
+    x_weights: AnyArray | None = None,
+    y_weights: AnyArray | None = None,
     sample_dim: Dims = None,
     method: Method = "auto",
     precision: Precision = "float64",
     nan_policy: NanPolicy = "raise",
     seed: int = 0,
-) -> Data:
+) -> Any:
     """mean k(x, t) - mean k(y, t) for each row t of `at`: above zero where x is the denser, and below where y is.
 
     Other arguments are those of `mmd2`. With `nan_policy="omit"`, a row of `at` that holds a NaN gives NaN.
@@ -146,7 +204,17 @@ def witness(
     return computation.variable("witness", labelled=any(one.is_xarray for one in (first, second, points)))
 
 
-def kid(x: Data, y: Data, **options: Any) -> Data:
+@overload
+def kid(x: Labelled, y: AnyArray, **options: Unpack[_InputOptions]) -> xr.DataArray: ...
+@overload
+def kid(x: AnyArray, y: Labelled, **options: Unpack[_InputOptions]) -> xr.DataArray: ...
+@overload
+def kid(x: Lazy, y: InMemory | Lazy, **options: Unpack[_InputOptions]) -> Lazy: ...
+@overload
+def kid(x: InMemory | Lazy, y: Lazy, **options: Unpack[_InputOptions]) -> Lazy: ...
+@overload
+def kid(x: InMemory, y: InMemory, **options: Unpack[_InputOptions]) -> np.float64: ...
+def kid(x: AnyArray, y: AnyArray, **options: Unpack[_InputOptions]) -> Any:
     """The kernel inception distance of two sets of embeddings (Bińkowski et al., 2018), from all rows.
 
     It is the unbiased MMD² with the kernel (x·y / features + 1)³. The options are those of `mmd2`.
@@ -154,29 +222,39 @@ def kid(x: Data, y: Data, **options: Any) -> Data:
     return mmd2(x, y, kernel=Polynomial(), unbiased=True, **options)
 
 
-def cmmd(x: Data, y: Data, **options: Any) -> Data:
+@overload
+def cmmd(x: Labelled, y: AnyArray, **options: Unpack[_InputOptions]) -> xr.DataArray: ...
+@overload
+def cmmd(x: AnyArray, y: Labelled, **options: Unpack[_InputOptions]) -> xr.DataArray: ...
+@overload
+def cmmd(x: Lazy, y: InMemory | Lazy, **options: Unpack[_InputOptions]) -> Lazy: ...
+@overload
+def cmmd(x: InMemory | Lazy, y: Lazy, **options: Unpack[_InputOptions]) -> Lazy: ...
+@overload
+def cmmd(x: InMemory, y: InMemory, **options: Unpack[_InputOptions]) -> np.float64: ...
+def cmmd(x: AnyArray, y: AnyArray, **options: Unpack[_InputOptions]) -> Any:
     """The CMMD of two sets of CLIP embeddings (Jayasumana et al., 2024).
 
     It is 1000 times the biased MMD² with `Gaussian(10)`. The options are those of `mmd2`.
     """
-    value = _CMMD_SCALE * mmd2(x, y, kernel=Gaussian(_CMMD_BANDWIDTH), unbiased=False, **options)
+    value: Any = _CMMD_SCALE * mmd2(x, y, kernel=Gaussian(_CMMD_BANDWIDTH), unbiased=False, **options)
     if is_labelled(value):
         return value.rename("cmmd").assign_attrs(long_name="CMMD")
     return value
 
 
 def mmd_matrix(
-    x: Data,
+    x: AnyArray,
     *,
-    by: Data,
+    by: AnyArray | str | int,
     kernel: Kernel = Gaussian(),
-    weights: Data = None,
+    weights: AnyArray | None = None,
     sample_dim: Dims = None,
     method: Method = "auto",
     precision: Precision = "float64",
     nan_policy: NanPolicy = "raise",
     seed: int = 0,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """`mmd2` and `mmd2_biased` between every two groups of x, along `group` and `other_group`.
 
     A median bandwidth is that of all the rows. Other arguments are those of `mmd2`.
@@ -186,7 +264,7 @@ def mmd_matrix(
             number of a dimension along which the groups lie.
     """
     options = SumOptions(kernel, method, precision, seed)
-    if _is_dimension(x, by):
+    if isinstance(by, int | str) and _is_dimension(x, by):
         rows = side("x", x, weights=weights, sample_dim=sample_dim, set_dim=by, nan_policy=nan_policy)
         return plan_mmd_matrix(by_dimension(rows), options).dataset()
     if isinstance(by, str):
@@ -195,9 +273,9 @@ def mmd_matrix(
     return plan_mmd_matrix(by_labels(rows, by), options).dataset()
 
 
-def _is_dimension(x: Any, by: object) -> TypeGuard[int | str]:
+def _is_dimension(x: Any, by: int | str) -> bool:
     """Whether `by` is the number or the name of a dimension of x."""
-    return isinstance(by, int) or (isinstance(by, str) and is_labelled(x) and by in x.dims)
+    return isinstance(by, int) or (is_labelled(x) and by in x.dims)
 
 
 def _separate_labels(x: Any, name: str) -> tuple[Any, Any]:
@@ -212,19 +290,19 @@ def _separate_labels(x: Any, name: str) -> tuple[Any, Any]:
 
 
 def approximate_mmd2(
-    x: Data,
-    y: Data,
+    x: AnyArray,
+    y: AnyArray,
     *,
     kernel: Kernel = Gaussian(),
     estimator: Approximation | None = None,
     frequencies: int = USUAL_FREQUENCIES,
     pairs_per_row: float = USUAL_PAIRS_PER_ROW,
-    x_weights: Data = None,
-    y_weights: Data = None,
+    x_weights: AnyArray | None = None,
+    y_weights: AnyArray | None = None,
     sample_dim: Dims = None,
     nan_policy: NanPolicy = "raise",
     seed: int = 0,
-) -> "xr.Dataset":
+) -> xr.Dataset:
     """An unbiased estimate of `mmd2` in linear time, with its `standard_error` about the exact value.
 
     Other arguments are those of `mmd2`.
@@ -241,9 +319,19 @@ def approximate_mmd2(
     return plan_approximate_mmd(first, second, options, estimator, frequencies, pairs_per_row).dataset()
 
 
+@overload
+def median_distance(x: Labelled, y: AnyArray | None = None, **options: Unpack[_MedianOptions]) -> xr.DataArray: ...
+@overload
+def median_distance(x: AnyArray, y: Labelled, **options: Unpack[_MedianOptions]) -> xr.DataArray: ...
+@overload
+def median_distance(x: Lazy, y: InMemory | Lazy | None = None, **options: Unpack[_MedianOptions]) -> Lazy: ...
+@overload
+def median_distance(x: InMemory | Lazy, y: Lazy, **options: Unpack[_MedianOptions]) -> Lazy: ...
+@overload
+def median_distance(x: InMemory, y: InMemory | None = None, **options: Unpack[_MedianOptions]) -> np.float64: ...
 def median_distance(
-    x: Data, y: Data = None, *, sample_dim: Dims = None, nan_policy: NanPolicy = "raise", seed: int = 0
-) -> Data:
+    x: AnyArray, y: AnyArray | None = None, *, sample_dim: Dims = None, nan_policy: NanPolicy = "raise", seed: int = 0
+) -> Any:
     """The median distance between the rows of x, or of x and y pooled: the value of `bandwidth="median"`."""
     options = SumOptions(Gaussian(), seed=seed)
     sides = [side("x", x, sample_dim=sample_dim, nan_policy=nan_policy)]
