@@ -13,7 +13,7 @@ from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, un
 from distscore.gram.devices import Device
 from distscore.gram.long_runs import ADVICE_TO_ESTIMATE, LONG_SECONDS
 from distscore.gram.median import median_needed_by, resolve_bandwidth
-from distscore.gram.samples import BLOCK_BYTES, Panels, RowBlock, Samples
+from distscore.gram.samples import BLOCK_BYTES, Panels, RowBlock, Samples, nearest_power_of_two
 from distscore.kernels.kernels import Kernel
 from distscore.kernels.pairwise import Spans
 
@@ -125,14 +125,19 @@ class Pairs(Stage):
         return self.device.seconds_per_pair(self.kernel, self.x.features)
 
     @property
-    def _pairs_per_unit(self) -> int:
+    def _panel_rows(self) -> int:
+        """The side of a square of about as many pairs as a unit should have."""
+        return nearest_power_of_two(isqrt(self._wanted_pairs_per_unit))
+
+    @property
+    def _wanted_pairs_per_unit(self) -> int:
         fewest_rows = min(self.device.fewest_panel_rows, max(self._block_rows, _FEWEST_ROWS_OF_ANY_PANEL))
         pairs = max(fewest_rows**2, int(unit_seconds(self.seconds) / self._seconds_per_pair))
         if not self.is_fallback:
             return pairs
         # A lazy graph holds a fallback's tasks whether or not they are wanted, so they too must grow only linearly.
         most_units = max(_FEWEST_FALLBACK_UNITS, max(self.x.size, self.y.size) // _ROWS_FOR_A_FALLBACK_UNIT)
-        return max(pairs, self.pairs // most_units)
+        return max(pairs, 2 * self.pairs // most_units)  # rounding may halve the pairs of a unit
 
     @property
     def _block_rows(self) -> int:
@@ -158,9 +163,9 @@ class Between(Pairs):
     @cached_property
     def _panels(self) -> tuple[Panels, Panels]:
         """The panels of x and of y. Where one side is short, the other's panels are longer."""
-        pairs = self._pairs_per_unit
-        y_rows = min(self.y.size, max(isqrt(pairs), pairs // self.x.size))
-        return self.x.panels(pairs // y_rows), self.y.panels(y_rows)
+        side = self._panel_rows
+        y_panels = self.y.panels(max(side, side**2 // self.x.size))
+        return self.x.panels(side**2 // y_panels.rows_per_part), y_panels
 
     @property
     def units(self) -> int:
@@ -194,8 +199,8 @@ class Within(Pairs):
     @cached_property
     def _panels(self) -> Panels:
         """Where sets are short, each row has few partners, so a panel holds more rows."""
-        pairs = self._pairs_per_unit
-        return self.x.panels(max(isqrt(pairs), pairs // max(self.x.rows, 64)))
+        side = self._panel_rows
+        return self.x.panels(max(side, side**2 // max(self.x.rows, 64)))
 
     @property
     def units(self) -> int:

@@ -12,14 +12,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from distscore.core.arrays import Array, Box, length, slices_up_to
+from distscore.core.arrays import Array, Box, even_slice, length, parts_of, slices_up_to
 from distscore.core.errors import InputError
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, unit_seconds
 from distscore.gram.arguments import Side, matched
 from distscore.gram.median import median_needed_by, resolve_bandwidth
 from distscore.gram.pairs import merged_by_set
-from distscore.gram.samples import Panels, RowBlock, Samples, survey_of
+from distscore.gram.samples import RowBlock, Samples, survey_of
 from distscore.gram.summation import GramPlan, SumOptions, require_finite
 from distscore.gram.sums import SideSums, Sums, collect_side_sums, crossing_of
 from distscore.kernels.kernels import Kernel
@@ -98,6 +98,33 @@ def _collect_sampled_side(samples: Samples, sampled: PartialResult | None, known
     # The random pairs include those of a row with itself.
     off_diagonal = sampled["sums"] - known[survey_of(samples)]["diagonal"]
     return collect_side_sums(samples, off_diagonal, known)
+
+
+@dataclass(frozen=True)
+class _EvenPanels:
+    """Spans of nearly equal length. Each holds some whole sets, or is one of the equally many parts of a set.
+
+    Unlike `Panels` they are not anchored. Every partner is as likely as any other and gets as many pairs, so a short
+    one would add variance. The spans also decide which pairs a seed draws.
+    """
+
+    samples: Samples
+    batches: int  # of sets
+    parts: int  # of each set
+
+    @classmethod
+    def up_to(cls, samples: Samples, longest: float) -> Self:
+        return cls(samples, parts_of(samples.sets, longest // samples.rows), parts_of(samples.rows, longest))
+
+    def __len__(self) -> int:
+        return self.batches * self.parts
+
+    def __getitem__(self, number: int) -> slice:
+        batch, part = divmod(number, self.parts)
+        set_length = self.samples.rows
+        sets = even_slice(self.samples.sets, self.batches, batch)
+        rows = even_slice(set_length, self.parts, part)
+        return slice(sets.start * set_length + rows.start, (sets.stop - 1) * set_length + rows.stop)
 
 
 class _RowSampler(NamedTuple):
@@ -214,14 +241,14 @@ class SampledPairs(Stage):
         return self.x.name == self.y.name
 
     @cached_property
-    def _x_panels(self) -> Panels:
+    def _x_panels(self) -> _EvenPanels:
         """Where memory allows, a set has so few panels that all of them can be partners."""
         rows = self.x.size * unit_seconds(self.seconds) / self.seconds
-        return self.x.panels(min(self.x.block_rows, max(rows, self.x.rows / _MOST_PARTNERS + 1)))
+        return _EvenPanels.up_to(self.x, min(self.x.block_rows, max(rows, self.x.rows / _MOST_PARTNERS + 1)))
 
     @cached_property
-    def _y_panels(self) -> Panels:
-        return self._x_panels if self._is_within else self.y.panels(self.y.block_rows)
+    def _y_panels(self) -> _EvenPanels:
+        return self._x_panels if self._is_within else _EvenPanels.up_to(self.y, self.y.block_rows)
 
     def _choose_partners(self, unit: int) -> list[slice]:
         """The panels of y with which a unit pairs its panel of x. Within x, they are parts of the same set."""

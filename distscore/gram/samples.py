@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distscore.core.arrays import Array, Box, Source, even_slice, length, parts_of
+from distscore.core.arrays import Array, Box, Source, length, parts_of, power_of_two_below
 from distscore.engine.plan import Inputs, StageResults
 
 BLOCK_BYTES = 32 * 2**20
@@ -24,23 +24,38 @@ class RowBlock(NamedTuple):
 
 @dataclass(frozen=True)
 class Panels:
-    """Spans that cover all rows. Each holds whole sets, or is one of the equally many parts of a set."""
+    """The spans of rows that units work on. Each holds some whole sets, or one *part* of a set.
+
+    They are *anchored*: they start at multiples of a fixed length, so appending rows to a set, or appending sets,
+    changes only the last of them.
+    """
 
     sets: int
-    rows: int
-    groups: int
-    parts: int
+    rows: int  # in each set
+    sets_per_panel: int
+    rows_per_part: int  # less than `rows` only if each panel lies in one set
+
+    @cached_property
+    def parts(self) -> int:
+        """The number of parts of each set."""
+        return parts_of(self.rows, self.rows_per_part)
 
     def __len__(self) -> int:
-        return self.groups * self.parts
+        return self._length
 
     def __getitem__(self, number: int) -> slice:
-        if not 0 <= number < len(self):
+        if not 0 <= number < self._length:
             raise IndexError(number)
-        group, part = divmod(number, self.parts)
-        sets = even_slice(self.sets, self.groups, group)
-        rows = even_slice(self.rows, self.parts, part)
-        return slice(sets.start * self.rows + rows.start, (sets.stop - 1) * self.rows + rows.stop)
+        batch, part = divmod(number, self.parts)
+        first_set = batch * self.sets_per_panel
+        last_set = min(first_set + self.sets_per_panel, self.sets) - 1
+        first_row = part * self.rows_per_part
+        stop_row = min(first_row + self.rows_per_part, self.rows)
+        return slice(first_set * self.rows + first_row, last_set * self.rows + stop_row)
+
+    @cached_property
+    def _length(self) -> int:
+        return parts_of(self.sets, self.sets_per_panel) * self.parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,8 +136,12 @@ class Samples:
         return max(1, min(self.size, BLOCK_BYTES // self.row_bytes))
 
     def panels(self, longest: float) -> Panels:
-        groups = parts_of(self.sets, longest // self.rows)
-        return Panels(self.sets, self.rows, groups, parts_of(self.rows, longest))
+        """Panels of at most so many rows. Their length is rounded down, so that it seldom changes with `longest`."""
+        if self.size <= longest:
+            return Panels(self.sets, self.rows, self.sets, self.rows)
+        if self.rows <= longest:
+            return Panels(self.sets, self.rows, power_of_two_below(longest // self.rows), self.rows)
+        return Panels(self.sets, self.rows, 1, power_of_two_below(longest))
 
     def reads(self, span: slice) -> Iterator[tuple[str, Box]]:
         """The boxes of the inputs that `block` reads for a span."""
@@ -208,6 +227,11 @@ class Samples:
         for leading_box in _cover_with_boxes(span.start, span.stop, leading_shape):
             slices = dict(zip(self._leading_axes, leading_box, strict=True))
             yield tuple(slices.get(axis, slice(0, size)) for axis, size in enumerate(self.shape))
+
+
+def nearest_power_of_two(rows: float) -> int:
+    """A length for panels that is within a factor of √2 of the one wanted, and that `Samples.panels` keeps."""
+    return power_of_two_below(rows * 2**0.5)
 
 
 def survey_of(samples: Samples) -> str:

@@ -106,16 +106,14 @@ class Survey(Stage):
 
     def counted_before(self, position: int, known: StageResults) -> int:
         """How many rows count before the part that holds this position."""
-        return int(known[self.name]["counted_before"][self._part_at(position)])
+        set_number, row = divmod(position, self.samples.rows)
+        part = set_number * self.panels.parts + row // self.panels.rows_per_part
+        return int(known[self.name]["counted_before"][part])
 
     def start_of_part(self, position: int) -> int:
         """Where the part that holds this position starts."""
-        set_number, part = divmod(self._part_at(position), self.panels.parts)
-        return set_number * self.samples.rows + self.samples.rows * part // self.panels.parts
-
-    def _part_at(self, position: int) -> int:
-        set_number, row = divmod(position, self.samples.rows)
-        return set_number * self.panels.parts + ((row + 1) * self.panels.parts - 1) // self.samples.rows
+        row = position % self.samples.rows
+        return position - row % self.panels.rows_per_part
 
     def _require_rows(self, name: str, rows: int, condition: str = "") -> None:
         if rows >= self.fewest_rows:

@@ -62,10 +62,10 @@ class _TablePairs(Pairs):
         return super().memory + 24 * self.kernel.outputs * cells
 
     @property
-    def _pairs_per_unit(self) -> int:
+    def _wanted_pairs_per_unit(self) -> int:
         # Each point pays for every group that it meets, so a panel must hold many rows of each.
         worthwhile_rows = min(_FEWEST_ROWS_OF_A_GROUP * self.y_grouping.expected_groups, self._block_rows)
-        return max(super()._pairs_per_unit, min(worthwhile_rows**2, self.pairs // _FEWEST_UNITS))
+        return max(super()._wanted_pairs_per_unit, min(worthwhile_rows**2, self.pairs // _FEWEST_UNITS))
 
     def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
         x_span, y_span = self.spans(unit)

@@ -9,7 +9,7 @@ import numpy as np
 from distscore.core.arrays import Array, Box, length, slices_up_to
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, unit_seconds
 from distscore.gram.median import median_needed_by, resolve_bandwidth
-from distscore.gram.samples import Panels, Samples
+from distscore.gram.samples import Panels, Samples, nearest_power_of_two
 from distscore.kernels.kernels import BandwidthKernel, Gaussian, InverseMultiquadric, Kernel, Laplace, Matern
 
 _MOST_FREQUENCY_VALUES = 2**22
@@ -35,7 +35,7 @@ class RandomFeatureSums(Stage):
     @cached_property
     def _panels(self) -> Panels:
         rows = self.samples.size * unit_seconds(self.seconds) / self.seconds
-        return self.samples.panels(min(self.samples.block_rows, max(rows, _FEWEST_ROWS)))
+        return self.samples.panels(min(self.samples.block_rows, nearest_power_of_two(max(rows, _FEWEST_ROWS))))
 
     @property
     def name(self) -> str:

@@ -14,7 +14,7 @@ from distscore.gram.linear.expansion import Expansion, Extent, Workload
 from distscore.gram.linear.fast_method import MARGIN, SumRequest
 from distscore.gram.long_runs import warn_if_long
 from distscore.gram.median import median_needed_by, resolve_bandwidth
-from distscore.gram.samples import Panels, Samples
+from distscore.gram.samples import Panels, Samples, nearest_power_of_two
 from distscore.gram.survey import Survey
 
 CHOICE_STAGE = "choose a method"
@@ -34,7 +34,7 @@ def panels_to_sketch(samples: Samples, groups: int) -> Panels:
     """The rows of each unit that makes or evaluates sketches. Units are long, since each transforms every group."""
     longest = samples.block_rows * min(groups, _BLOCKS_IN_A_UNIT_OF_MANY_GROUPS)
     wanted = max(samples.size / _FEW_UNITS + 1, _FEWEST_UNIT_ROWS * groups**0.5)
-    return samples.pooled.panels(min(longest, wanted))
+    return samples.pooled.panels(min(longest, nearest_power_of_two(wanted)))
 
 
 @dataclass(frozen=True)
