@@ -13,6 +13,7 @@ from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, un
 from distscore.gram.devices import Device
 from distscore.gram.long_runs import ADVICE_TO_ESTIMATE, LONG_SECONDS
 from distscore.gram.median import median_needed_by, resolve_bandwidth
+from distscore.gram.panel_totals import PanelTotals
 from distscore.gram.samples import BLOCK_BYTES, Panels, RowBlock, Samples, nearest_power_of_two
 from distscore.kernels.kernels import Kernel
 from distscore.kernels.pairwise import Spans
@@ -20,18 +21,8 @@ from distscore.kernels.pairwise import Spans
 _FEWEST_FALLBACK_UNITS = 96
 _ROWS_FOR_A_FALLBACK_UNIT = 50_000
 _FEWEST_ROWS_OF_ANY_PANEL = 1024
+_FEWEST_PARTNERS = 64  # a row with fewer costs about as much
 _FEW_POINTS = 128  # too few to fill the processor's vector lanes
-
-
-def merged_by_set(earlier: PartialResult, later: PartialResult) -> PartialResult:
-    """Add states that span only the sets from their `first_set` on, so that they stay small when there are many."""
-    starts = [int(state["first_set"]) for state in (earlier, later)]
-    stop = max(start + state["sums"].shape[1] for start, state in zip(starts, (earlier, later), strict=True))
-    merged = {name: np.zeros((len(earlier[name]), stop - min(starts))) for name in earlier if name != "first_set"}
-    for start, state in zip(starts, (earlier, later), strict=True):
-        for name, total in merged.items():
-            total[:, start - min(starts) :][:, : state[name].shape[1]] += state[name]
-    return {"first_set": np.array(min(starts)), **merged}
 
 
 def pair_stage_name(x: Samples, y: Samples) -> str:
@@ -57,6 +48,11 @@ class Pairs(Stage):
     @abstractmethod
     def spans(self, unit: int) -> tuple[slice, slice]:
         """The rows of x and of y that the unit pairs."""
+
+    @property
+    @abstractmethod
+    def _totals(self) -> PanelTotals:
+        """The form of the partial results, which follows from the panels of x."""
 
     @abstractmethod
     def _partial_sums(
@@ -115,19 +111,22 @@ class Pairs(Stage):
             else:
                 sets, starts = np.unique(x.positions // self.x.rows, return_index=True)
                 sums[:, sets - first_set] += np.add.reduceat(by_row, starts, axis=1)
-        return {"first_set": np.array(first_set), "sums": sums}
+        return self._totals.from_panel(first_set, {"sums": sums})
 
     def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
-        return merged_by_set(earlier, later)
+        return self._totals.merge(earlier, later)
+
+    def conclude(self, merged: PartialResult, known: StageResults) -> PartialResult:
+        return self._totals.conclude(merged)
 
     @property
     def _seconds_per_pair(self) -> float:
         return self.device.seconds_per_pair(self.kernel, self.x.features)
 
-    @property
-    def _panel_rows(self) -> int:
-        """The side of a square of about as many pairs as a unit should have."""
-        return nearest_power_of_two(isqrt(self._wanted_pairs_per_unit))
+    def _make_panels(self, samples: Samples, partners: int) -> Panels:
+        """Panels for rows that each have so many partners. Units are square, or long and thin if partners are few."""
+        pairs = self._wanted_pairs_per_unit
+        return samples.panels(nearest_power_of_two(max(isqrt(pairs), pairs // partners)))
 
     @property
     def _wanted_pairs_per_unit(self) -> int:
@@ -162,10 +161,13 @@ class Between(Pairs):
 
     @cached_property
     def _panels(self) -> tuple[Panels, Panels]:
-        """The panels of x and of y. Where one side is short, the other's panels are longer."""
-        side = self._panel_rows
-        y_panels = self.y.panels(max(side, side**2 // self.x.size))
-        return self.x.panels(side**2 // y_panels.rows_per_part), y_panels
+        """The panels of x and of y."""
+        return self._make_panels(self.x, self.y.size), self._make_panels(self.y, self.x.size)
+
+    @property
+    def _totals(self) -> PanelTotals:
+        x_panels, _ = self._panels
+        return PanelTotals(self.x.sets, x_panels.sets_per_panel)
 
     @property
     def units(self) -> int:
@@ -198,9 +200,11 @@ class Within(Pairs):
 
     @cached_property
     def _panels(self) -> Panels:
-        """Where sets are short, each row has few partners, so a panel holds more rows."""
-        side = self._panel_rows
-        return self.x.panels(max(side, side**2 // max(self.x.rows, 64)))
+        return self._make_panels(self.x, max(self.x.rows, _FEWEST_PARTNERS))
+
+    @property
+    def _totals(self) -> PanelTotals:
+        return PanelTotals(self.x.sets, self._panels.sets_per_panel)
 
     @property
     def units(self) -> int:

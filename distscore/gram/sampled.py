@@ -18,7 +18,7 @@ from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, unit_seconds
 from distscore.gram.arguments import Side, matched
 from distscore.gram.median import median_needed_by, resolve_bandwidth
-from distscore.gram.pairs import merged_by_set
+from distscore.gram.panel_totals import PanelTotals
 from distscore.gram.samples import RowBlock, Samples, survey_of
 from distscore.gram.summation import GramPlan, SumOptions, require_finite
 from distscore.gram.sums import SideSums, Sums, collect_side_sums, crossing_of
@@ -231,10 +231,14 @@ class SampledPairs(Stage):
             means *= possible_partners
             mean = means.mean(axis=0)
             variance = means.var(axis=0, ddof=1) / len(partners)
-        return {"first_set": np.array(first_set), "sums": mean * weight_of_all_pairs, "variances": variance}
+        values = {"sums": mean * weight_of_all_pairs, "variances": variance}
+        return self._totals.from_panel(first_set, values)
 
     def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
-        return merged_by_set(earlier, later)
+        return self._totals.merge(earlier, later)
+
+    def conclude(self, merged: PartialResult, known: StageResults) -> PartialResult:
+        return self._totals.conclude(merged)
 
     @property
     def _is_within(self) -> bool:
@@ -249,6 +253,10 @@ class SampledPairs(Stage):
     @cached_property
     def _y_panels(self) -> _EvenPanels:
         return self._x_panels if self._is_within else _EvenPanels.up_to(self.y, self.y.block_rows)
+
+    @property
+    def _totals(self) -> PanelTotals:
+        return PanelTotals(self.x.sets, parts_of(self.x.sets, self._x_panels.batches))
 
     def _choose_partners(self, unit: int) -> list[slice]:
         """The panels of y with which a unit pairs its panel of x. Within x, they are parts of the same set."""

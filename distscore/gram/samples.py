@@ -139,9 +139,10 @@ class Samples:
         """Panels of at most so many rows. Their length is rounded down, so that it seldom changes with `longest`."""
         if self.size <= longest:
             return Panels(self.sets, self.rows, self.sets, self.rows)
+        step = power_of_two_below(longest)
         if self.rows <= longest:
-            return Panels(self.sets, self.rows, power_of_two_below(longest // self.rows), self.rows)
-        return Panels(self.sets, self.rows, 1, power_of_two_below(longest))
+            return Panels(self.sets, self.rows, max(1, step // self.rows), self.rows)
+        return Panels(self.sets, self.rows, 1, step)
 
     def reads(self, span: slice) -> Iterator[tuple[str, Box]]:
         """The boxes of the inputs that `block` reads for a span."""

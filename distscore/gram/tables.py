@@ -7,7 +7,7 @@ from itertools import combinations, combinations_with_replacement
 import numpy as np
 
 from distscore.core.arrays import Array, Box, length, slices_up_to
-from distscore.engine.plan import Inputs, PartialResult, StageResults, added
+from distscore.engine.plan import Inputs, PartialResult, StageResults
 from distscore.gram.devices import FEWEST_TABLE_POINTS, Device
 from distscore.gram.groups import GroupedRows, Grouping, group_offsets
 from distscore.gram.median import resolve_bandwidth
@@ -86,9 +86,6 @@ class _TablePairs(Pairs):
                     add_pairs(table, kernel, x, y, self.device)
                     del y  # before the next block is read
         return {"table": table}
-
-    def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
-        return added(earlier, later)
 
 
 class _TableBetween(_TablePairs, Between):

@@ -34,7 +34,7 @@ def panels_to_sketch(samples: Samples, groups: int) -> Panels:
     """The rows of each unit that makes or evaluates sketches. Units are long, since each transforms every group."""
     longest = samples.block_rows * min(groups, _BLOCKS_IN_A_UNIT_OF_MANY_GROUPS)
     wanted = max(samples.size / _FEW_UNITS + 1, _FEWEST_UNIT_ROWS * groups**0.5)
-    return samples.pooled.panels(min(longest, nearest_power_of_two(wanted)))
+    return samples.panels(min(longest, nearest_power_of_two(wanted)))
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class ExtentChoice(Stage):
         rows = request.rows
         calls: float = 0
         for source in request.sources:
-            units = len(panels_to_sketch(source.samples, source.expected_groups))
+            units = len(panels_to_sketch(source.samples.pooled, source.expected_groups))
             blocks = max(units, source.samples.size // source.samples.block_rows)
             calls += blocks * source.expected_groups
         if request.targets is not None and not request.wants_table:

@@ -1,6 +1,6 @@
 """The stages that sum a delta kernel from the weight in each category."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -8,7 +8,9 @@ from typing import Self
 import numpy as np
 
 from distscore.core.arrays import Array, Box
-from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, concatenated
+from distscore.core.coded import Coded, distinct_rows
+from distscore.core.totals import GroupedTotals
+from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults
 from distscore.gram.devices import Cpu
 from distscore.gram.groups import Grouping, group_offsets
 from distscore.gram.linear.fast_method import FastMethod, SumRequest
@@ -95,24 +97,42 @@ class _CategoryTotals(Stage):
         return self.source.reads(self._panels[unit])
 
     def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
-        points, weights, groups = self.source.read_rows(inputs, self._panels[unit], known)
-        return _totals(
-            {"group": groups, "category": self.kernel.categories(points), "weight": weights, "squares": weights**2}
-        )
+        rows = self.source.read_rows(inputs, self._panels[unit], known)
+        keys = [_code_column(column) for column in self.kernel.categories(rows.points).T]
+        if self._has_groups:
+            keys.insert(0, Coded(rows.groups, np.arange(self.source.count_groups(known))))
+        ranks, distinct = _rank_rows(keys)
+        sums = {"weight": np.bincount(ranks, rows.weights), "squares": np.bincount(ranks, rows.weights**2)}
+        return GroupedTotals(distinct, sums).to_arrays()
 
     def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
-        return _totals(concatenated(earlier, later))
+        return GroupedTotals.from_arrays(earlier).merged(GroupedTotals.from_arrays(later)).to_arrays()
+
+    def conclude(self, merged: PartialResult, known: StageResults) -> PartialResult:
+        totals = GroupedTotals.from_arrays(merged)
+        columns = [key.labels for key in totals.keys]
+        groups = columns.pop(0) if self._has_groups else np.zeros(len(totals), np.int64)
+        return {"group": groups, "category": np.column_stack(columns), **totals.sums}
+
+    @property
+    def _has_groups(self) -> bool:
+        """Whether totals go by group as well as by category. A key that is always 0 would only slow the merges."""
+        return self.source.expected_groups > 1
 
 
-def _totals(rows: PartialResult) -> PartialResult:
-    numbers = number_equal_rows(rows["category"])
-    if rows["group"].any():
-        numbers = number_equal_rows((rows["group"].astype(np.int64) * len(numbers) + numbers)[:, None])
-    weight, squares = (np.bincount(numbers, rows[name]) for name in ("weight", "squares"))
-    example, occurs = np.zeros(len(weight), np.intp), weight > 0
-    example[numbers] = np.arange(len(numbers))
-    labels = {name: rows[name][example[occurs]] for name in ("group", "category")}
-    return {**labels, "weight": weight[occurs], "squares": squares[occurs]}
+def _rank_rows(keys: list[Coded]) -> tuple[Array, Sequence[Coded]]:
+    """As `distinct_rows`, but quicker for one key, whose codes are already ranks."""
+    if len(keys) > 1:
+        return distinct_rows(keys)
+    codes, values = keys[0].compacted()
+    return codes, [Coded(np.arange(len(values)), values)]
+
+
+def _code_column(column: Array) -> Coded:
+    """Small whole numbers are their own codes, which saves a sort."""
+    if column.dtype.kind == "i" and len(column) and column.min() >= 0 and column.max() < len(column):
+        return Coded(column, np.arange(int(column.max()) + 1))
+    return Coded.of(column)
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ class _Sketch(Stage):
 
     @cached_property
     def _panels(self) -> Panels:
-        return panels_to_sketch(self.source.samples, self.source.expected_groups)
+        return panels_to_sketch(self.source.samples.pooled, self.source.expected_groups)
 
     @property
     def name(self) -> str:
