@@ -34,7 +34,7 @@ def prefer_fast_methods(patch, block_rows=None):
     if block_rows:
         patch.setattr(samples, "BLOCK_BYTES", 40 * block_rows)
         patch.setattr(sorting, "RANGE_ROWS", block_rows)
-        patch.setattr(sorting, "_CROSSED_ROWS", block_rows)
+        patch.setattr(sorting, "_CROSS_PANEL_ROWS", block_rows)
         patch.setattr(line, "_RUN_ROWS", 17)
         patch.setattr(sketching, "_ROWS_FOR_AN_OUTLIER_UNIT", block_rows)
 

@@ -23,7 +23,7 @@ RANGE_ROWS = 2**23
 _FEW_RANGES = 4
 _ROWS_WORTH_A_RANGE = 100_000
 _DRAWS_FOR_A_RANGE = 256
-_CROSSED_ROWS = 2**20
+_CROSS_PANEL_ROWS = 2**20
 
 _SECONDS_TO_START = 5e-4
 _SECONDS_TO_SORT_A_ROW = 4e-8
@@ -195,7 +195,7 @@ class _SortedCrossSums(Between):
 
     @property
     def _block_rows(self) -> int:
-        return min(_CROSSED_ROWS, BLOCK_BYTES // (8 * self.kernel.outputs))
+        return min(_CROSS_PANEL_ROWS, BLOCK_BYTES // (8 * self.kernel.outputs))
 
     @cached_property
     def _panels(self) -> tuple[Panels, Panels]:
