@@ -20,10 +20,10 @@ from distscore.elicitation.log_sums import LogSums
 from distscore.elicitation.score import REWARD, ReadingOptions, score_reports
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, StageResults
-from distscore.gram.arguments import Dims, NanPolicy, Side, matched
-from distscore.gram.summation import SumOptions
-from distscore.gram.sums import Sums, from_sums
-from distscore.gram.survey import Survey
+from distscore.gram.arguments import Dims, NanPolicy, Side, align_features
+from distscore.gram.plan import SumOptions
+from distscore.gram.sums import Sums, plan_from_sums
+from distscore.gram.survey import SampleSurvey
 from distscore.kernels.kernels import Gaussian
 
 if TYPE_CHECKING:
@@ -139,7 +139,7 @@ def _plan_quadratic(bandwidth: float, outcomes: Side, reports: Side) -> Computat
         raise InputError("With this bandwidth and so many features, densities overflow or vanish. Score their logs.")
     summing = SumOptions(Gaussian([bandwidth, 2**0.5 * bandwidth]))
     estimate = partial(_quadratic_scores, bandwidth, features)
-    plan = from_sums(reports, outcomes, summing, fields, estimate, within_y=False).plan
+    plan = plan_from_sums(reports, outcomes, summing, fields, estimate, within_y=False).plan
     return Computation(plan, Layout(fields, reports.set_sizes, reports.set_coords))
 
 
@@ -149,9 +149,9 @@ def _quadratic_scores(bandwidth: float, features: int, sums: Sums) -> PartialRes
 
 
 def _plan_logarithmic(bandwidth: float, outcomes: Side, reports: Side) -> Computation:
-    outcomes = matched(reports, outcomes)
+    outcomes = align_features(reports, outcomes)
     logs = LogSums(reports.samples, outcomes.samples, bandwidth)
-    surveys = [Survey(one.samples, Gaussian(bandwidth)) for one in (reports, outcomes)]
+    surveys = [SampleSurvey(one.samples, Gaussian(bandwidth)) for one in (reports, outcomes)]
     plan = Plan({**reports.inputs, **outcomes.inputs}, [*surveys, logs], partial(_logarithmic_scores, logs))
     fields = _fields("logarithmic", bandwidth, reports)
     return Computation(plan, Layout(fields, reports.set_sizes, reports.set_coords))

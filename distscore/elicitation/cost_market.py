@@ -13,7 +13,7 @@ from distscore.elicitation import checks
 from distscore.elicitation.entries import Entries, ReportReader
 from distscore.elicitation.forms import DRAWS, load_rows
 from distscore.elicitation.simplex import SimplexQuadratic
-from distscore.gram.arguments import Side, matched
+from distscore.gram.arguments import Side, align_features
 from distscore.kernels.custom import Delta
 from distscore.kernels.kernels import Kernel
 
@@ -127,7 +127,7 @@ class CostMarket:
         """Each sample's distance from the grid, and the position of its nearest outcome."""
         from scipy.spatial import KDTree
 
-        distances, nearest = KDTree(self._points).query(load_rows(matched(self._grid, given)))
+        distances, nearest = KDTree(self._points).query(load_rows(align_features(self._grid, given)))
         if isinstance(self._reader.kernel, Delta) and distances.any():
             raise InputError(f"The category in {given.samples.row_at(int(distances.argmax()))} is not on the grid.")
         return distances, nearest

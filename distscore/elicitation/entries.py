@@ -13,7 +13,7 @@ from distscore.elicitation.forms import as_samples, encode_categories, load_rows
 from distscore.engine.combined import joined
 from distscore.engine.layout import Computation, Layout
 from distscore.engine.plan import PartialResult
-from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, matched, side
+from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, align_features, make_side
 from distscore.kernels.kernels import Kernel
 
 FORECASTER = "forecaster"
@@ -46,7 +46,7 @@ class Entries:
                 target[: len(rows)] = rows
             name = f"reports of up to {padded.shape[1]:,} samples"
             data = restore_features(like, padded, FORECASTER)
-            batches.append(side(name, data, sample_dim=1, set_dim=0, nan_policy="omit"))
+            batches.append(make_side(name, data, sample_dim=1, set_dim=0, nan_policy="omit"))
         order = classes.argsort(kind="stable").argsort()
         return cls(batches, {FORECASTER: len(reports)}, coords, is_labelled=True, order=order, is_padded=True)
 
@@ -93,7 +93,9 @@ class ReportReader:
     def read_report(self, name: str, data: Any, weights: Any = None, set_dim: Dims = None) -> Side:
         samples = as_samples(data, self.kernel, self.draws, self.seed)
         sample_dim = self.sample_dim if hasattr(data, "__len__") else None  # what is drawn has its samples first
-        return side(name, samples, weights=weights, sample_dim=sample_dim, set_dim=set_dim, nan_policy=self.nan_policy)
+        return make_side(
+            name, samples, weights=weights, sample_dim=sample_dim, set_dim=set_dim, nan_policy=self.nan_policy
+        )
 
     def read_entries(self, reports: Any, forecaster_dim: Dims, weights: Any = None) -> Entries:
         """Read several reports from one array, or from a mapping of names to reports."""
@@ -107,7 +109,7 @@ class ReportReader:
         sides = [self.read_report(f"the report of {name!r}", report) for name, report in reports.items()]
         like = next((one for one in sides if one.array is not None), sides[0])
         names = np.fromiter(reports, object, len(reports))
-        return Entries.of_rows(like, [load_rows(matched(like, one)) for one in sides], {FORECASTER: names})
+        return Entries.of_rows(like, [load_rows(align_features(like, one)) for one in sides], {FORECASTER: names})
 
     def read_participants(self, reports: Any, forecaster_dim: Dims) -> Entries:
         """As `read_entries`, but a list holds a report for each forecaster, and so does an unlabelled first axis."""
@@ -128,7 +130,7 @@ class ReportReader:
             outcomes = outcomes.to_frame().T
             is_one = False
         sample_dim = () if is_one else self.sample_dim
-        return side("outcomes", outcomes, weights=weights, sample_dim=sample_dim, nan_policy=self.nan_policy)
+        return make_side("outcomes", outcomes, weights=weights, sample_dim=sample_dim, nan_policy=self.nan_policy)
 
 
 def _is_single_outcome(outcomes: Any, features: list[int]) -> bool:
@@ -137,7 +139,7 @@ def _is_single_outcome(outcomes: Any, features: list[int]) -> bool:
         return False
     try:
         return sorted(np.shape(outcomes)) == sorted(features)
-    except ValueError:  # ragged, which `side` explains
+    except ValueError:  # ragged, which `make_side` explains
         return False
 
 

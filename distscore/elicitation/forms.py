@@ -16,7 +16,7 @@ from distscore.core.arrays import Array, is_labelled, is_lazy, is_pandas
 from distscore.core.checks import whole_number
 from distscore.core.errors import InputError
 from distscore.elicitation import checks
-from distscore.gram.arguments import Dims, Side, side
+from distscore.gram.arguments import Dims, Side, make_side
 from distscore.kernels.custom import Delta
 from distscore.kernels.kernels import Kernel
 
@@ -107,7 +107,7 @@ def draw(report: Report, size: int = DRAWS, *, seed: int = 0, sample_dim: Dims =
         except (TypeError, ValueError) as error:
             raise InputError(f"A report must be one distribution, with valid parameters: {error}") from error
         return drawn if drawn.shape[:1] == (size,) else drawn[None]  # SciPy drops the axis of a single draw
-    given = side("report", encode_categories(report, Delta()), sample_dim=sample_dim)
+    given = make_side("report", encode_categories(report, Delta()), sample_dim=sample_dim)
     rows = decode_categories(report, load_rows(given))
     return restore_features(given, rows[rng.choice(len(rows), size, replace=size > len(rows))])
 
@@ -166,7 +166,7 @@ def restore_features(given: Side, rows: Array, *leading: str) -> Any:
         labels = given.labels(axis)
         if labels is not None:
             coords[given.dims[axis]] = labels
-    return xr.DataArray(values, coords, (*leading, "sample", *given.named(axes)))
+    return xr.DataArray(values, coords, (*leading, "sample", *given.dim_names(axes)))
 
 
 def _find_sampler(report: Any) -> Callable[[int, np.random.Generator], Any] | None:
@@ -187,7 +187,7 @@ def _holds_text(data: Any) -> bool:
         return False
     try:
         values = np.asarray(data)
-    except ValueError:  # ragged, which `side` explains
+    except ValueError:  # ragged, which `make_side` explains
         return False
     return values.dtype.kind in "STU" or (values.dtype == object and any(isinstance(one, str) for one in values.flat))
 

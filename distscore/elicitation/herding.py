@@ -18,9 +18,9 @@ from distscore.elicitation import checks
 from distscore.elicitation.entries import ReportReader
 from distscore.elicitation.forms import decode_categories, load_rows, restore_features
 from distscore.engine.layout import Field
-from distscore.gram.arguments import Dims, NanPolicy, side
-from distscore.gram.summation import SumOptions
-from distscore.gram.sums import crossing_of
+from distscore.gram.arguments import Dims, NanPolicy, make_side
+from distscore.gram.plan import SumOptions
+from distscore.gram.sums import plan_cross_sums
 from distscore.kernels.kernels import Kernel
 
 if TYPE_CHECKING:
@@ -83,12 +83,12 @@ def best_report(
 
 def _mean_embedding(kernel: Kernel, points: Array, rows: Array) -> Array:
     """Each point's mean kernel value with the rows."""
-    at = side("candidates", points)
-    belief = side("belief", rows)
-    summation = crossing_of(at.samples.singly, belief.samples, SumOptions(kernel), fewest_rows=1)
+    at = make_side("candidates", points)
+    belief = make_side("belief", rows)
+    summation = plan_cross_sums(at.samples.one_set_per_row, belief.samples, SumOptions(kernel), fewest_rows=1)
     fields = {"sums": Field(("point",))}
     sums = summation.computation(
-        (at, belief), fields, lambda known: {"sums": summation.crossed(0, known)}, {"point": len(points)}
+        (at, belief), fields, lambda known: {"sums": summation.cross_sums(0, known)}, {"point": len(points)}
     )
     return np.asarray(sums.values()["sums"] / len(rows))
 

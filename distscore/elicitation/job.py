@@ -55,13 +55,13 @@ class SampleScoreJob(GramJob):
         if self.market:
             opening = self.market.opening.open("opening", self.intake(catalog))
             entries = self.report.in_order_of_arrival(entries, catalog)
-            return plan_market(entries, opening, outcomes, self.summing, self.market.liquidity, self.fee)
+            return plan_market(entries, opening, outcomes, self.sum_options, self.market.liquidity, self.fee)
         sampling = PairSampling(self.pairs_per_row, self.cross_pairs) if self.pairs_per_row else None
-        return score_reports(entries, outcomes, self.summing, self.fee, sampling)
+        return score_reports(entries, outcomes, self.sum_options, self.fee, sampling)
 
     def _plan_wagering(self, wagering: WageringSpec, outcomes: Side, catalog: Catalog) -> Computation:
         wagers = wagering.wagers
         report = self.report.besides(wagers, catalog) if isinstance(wagers, str) else self.report
         entries = report.entries(self.intake(catalog))
         stakes = report.by_forecaster(wagers, entries, catalog) if isinstance(wagers, str) else wagers
-        return plan_wagering(entries, outcomes, self.summing, stakes)
+        return plan_wagering(entries, outcomes, self.sum_options, stakes)

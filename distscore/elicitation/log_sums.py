@@ -8,7 +8,7 @@ import numpy as np
 
 from distscore.core.arrays import Array, Box, slices_up_to
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, concatenated, unit_seconds
-from distscore.gram.samples import BLOCK_BYTES, Panels, Samples, survey_of
+from distscore.gram.samples import BLOCK_BYTES, Panels, Samples, survey_name
 from distscore.kernels.kernels import Gaussian
 
 _SMALLEST_TRUSTED_SUM = 1e-200
@@ -29,7 +29,7 @@ class LogSums(Stage):
 
     @property
     def needs(self) -> tuple[str, ...]:
-        return survey_of(self.x), survey_of(self.y)
+        return survey_name(self.x), survey_name(self.y)
 
     @cached_property
     def _panels(self) -> tuple[Panels, Panels]:

@@ -16,8 +16,8 @@ from distscore.elicitation.score import REWARD, score_reports
 from distscore.engine.combined import joined
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult
-from distscore.gram.arguments import Dims, NanPolicy, Side, matched, side
-from distscore.gram.summation import SumOptions
+from distscore.gram.arguments import Dims, NanPolicy, Side, align_features, make_side
+from distscore.gram.plan import SumOptions
 from distscore.kernels.kernels import Kernel
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def escrow(
     """What a trader deposits on replacing the previous report: ½ liquidity · the rise in mean k(x, x')."""
     reader = ReportReader(kernel, sample_dim, "raise", draws, seed)
     later = reader.read_report("report", report)
-    earlier = matched(later, reader.read_report("previous", previous))
+    earlier = align_features(later, reader.read_report("previous", previous))
     return checks.check_liquidity(liquidity) * (_mean_within(later, kernel) - _mean_within(earlier, kernel)) / 2
 
 
@@ -97,7 +97,7 @@ def worst_case_loss(
         return checks.check_liquidity(liquidity) * float(_worst_loss(low, high, _mean_within(first, kernel)))
     within = _mean_within(first, kernel)
     rows = load_rows(first)
-    points = load_rows(matched(first, side("possible", encode_categories(possible, kernel))))
+    points = load_rows(align_features(first, make_side("possible", encode_categories(possible, kernel))))
     between = kernel.sums_at(points, rows, np.full(len(rows), 1 / len(rows)))[0]
     return checks.check_liquidity(liquidity) * float(np.max(_worst_loss(between, kernel.diagonal(points), within)))
 
@@ -109,7 +109,7 @@ def plan_market(
     dims = (entries.dim,)
     rule = {**REWARD, **summing.attrs, "pooling": "sum"}
     scored = score_reports(entries, outcomes, summing, fee=0)
-    opened = score_reports(Entries.of_array(matched(entries.batches[0], opening)), outcomes, summing, fee=0)
+    opened = score_reports(Entries.of_array(align_features(entries.batches[0], opening)), outcomes, summing, fee=0)
     fields = {
         "payoff": Field(dims, {"long_name": "payout less escrow and fees", **rule}),
         "payout": Field(dims, {"long_name": "paid to the trader once the outcome is known", **rule}),
@@ -152,5 +152,5 @@ def _worst_loss(between: float | Array, diagonal: float | Array, within: float) 
 def _mean_within(report: Side, kernel: Kernel) -> float:
     """The report's mean k(x, x'). Scoring it on any outcome gives that, by the fastest method that suits."""
     checks.require_one_bandwidth(kernel)
-    any_outcome = side("outcomes", restore_features(report, load_rows(report)[:1]))
+    any_outcome = make_side("outcomes", restore_features(report, load_rows(report)[:1]))
     return float(score_reports(Entries.of_array(report), any_outcome, SumOptions(kernel), 0).values()["mean_within"])

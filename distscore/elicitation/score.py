@@ -14,9 +14,9 @@ from distscore.elicitation.forms import DRAWS
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult
 from distscore.gram.arguments import Dims, NanPolicy, Side
-from distscore.gram.sampled import Variances, from_sampled_sums
-from distscore.gram.summation import Method, SumOptions
-from distscore.gram.sums import Sums, from_sums
+from distscore.gram.plan import Method, SumOptions
+from distscore.gram.sampled import Variances, plan_from_sampled_sums
+from distscore.gram.sums import Sums, plan_from_sums
 from distscore.kernels.kernels import Kernel, require_fixed_kernel
 from distscore.kernels.pairwise import Precision
 
@@ -145,12 +145,12 @@ def _score_batch(
 ) -> Computation:
     fields = _fields(tuple(reports.set_sizes), summing, fee, "empirical" if sampling is None else "stochastic")
     if sampling is None:
-        return from_sums(reports, outcomes, summing, fields, partial(_scores, fee), within_y=False)
+        return plan_from_sums(reports, outcomes, summing, fields, partial(_scores, fee), within_y=False)
     score = fields["sample_score"]
     error = Field(score.dims, {"long_name": "standard error from sampling the pairs", "pooling": "none"})
     fields = {"sample_score": score, "standard_error": error, **fields}
     estimate = partial(_stochastic_scores, fee)
-    return from_sampled_sums(reports, outcomes, summing, fields, estimate, within_y=False, **sampling._asdict())
+    return plan_from_sampled_sums(reports, outcomes, summing, fields, estimate, within_y=False, **sampling._asdict())
 
 
 def _fields(sets: tuple[str, ...], summing: SumOptions, fee: float, estimator: str) -> dict[str, Field]:

@@ -18,7 +18,7 @@ from distscore.elicitation.score import REWARD, score_reports
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult
 from distscore.gram.arguments import Dims, NanPolicy, Side
-from distscore.gram.summation import SumOptions
+from distscore.gram.plan import SumOptions
 from distscore.kernels.kernels import Kernel
 from distscore.labels.matching import reordering
 

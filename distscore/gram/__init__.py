@@ -10,6 +10,6 @@
 | `pairs`, `tables`, `devices` | The direct method, which visits every pair of rows |
 | `panel_totals` | Partial results with a value for each of many sets |
 | `linear` | The exact methods that are faster |
-| `summation`, `long_runs` | The choice of method, the plan of its stages, and a warning if they will take hours |
+| `plan`, `long_runs` | The choice of method, the plan of its stages, and a warning if they will take hours |
 | `sums`, `sampled` | The Gram sums of two sides: exact, or estimated from random pairs |
 """

@@ -51,7 +51,7 @@ class Side:
         labels: Array = self.array[dim].values
         return labels
 
-    def named(self, axes: tuple[int, ...]) -> tuple[str, ...]:
+    def dim_names(self, axes: tuple[int, ...]) -> tuple[str, ...]:
         """The names of some axes."""
         return tuple(self.dims[axis] for axis in axes)
 
@@ -75,13 +75,13 @@ class Side:
     def _describe_axes(self, noun: str, axes: tuple[int, ...]) -> str:
         count = prod(self.samples.shape[axis] for axis in axes)
         text = f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-        dims = self.named(axes)
+        dims = self.dim_names(axes)
         if _are_unnamed(dims):
             return text
         return f"{text} ({listed(dims)})"
 
 
-def side(
+def make_side(
     name: str,
     data: AnyArray,
     *,
@@ -126,7 +126,7 @@ def side(
     return _add_weights(unweighted, weights)
 
 
-def matched(first: Side, second: Side) -> Side:
+def align_features(first: Side, second: Side) -> Side:
     """The second side, with its features in the order of the first's."""
     first_axes = first.samples.feature_axes
     second_axes = _pair_feature_axes(first, second)
@@ -155,7 +155,7 @@ def align_with_rows(
     if array is not None and not _are_unnamed(owner.dims) and not _are_unnamed(array.dims):
         if is_pandas(data) and len(samples.row_axes) == array.ndim == 1:
             array = array.rename(sample=owner.dims[samples.row_axes[0]])
-        row_dims = owner.named(leading_axes)
+        row_dims = owner.dim_names(leading_axes)
         other_dims = [repr(dim) for dim in array.dims if dim not in row_dims]
         if other_dims:
             raise InputError(f"The {name} lie along {listed(other_dims)}, but the rows lie along {listed(row_dims)}.")
@@ -221,8 +221,8 @@ def _are_unnamed(dims: tuple[str, ...]) -> bool:
 
 def _pair_feature_axes(first: Side, second: Side) -> tuple[int, ...]:
     """The second side's feature axes in the order of the first's: by name where both have names."""
-    first_dims = first.named(first.samples.feature_axes)
-    second_dims = second.named(second.samples.feature_axes)
+    first_dims = first.dim_names(first.samples.feature_axes)
+    second_dims = second.dim_names(second.samples.feature_axes)
     if _are_unnamed(first_dims) or _are_unnamed(second_dims):
         return second.samples.feature_axes
     if set(first_dims) == set(second_dims):

@@ -15,7 +15,7 @@ from distscore.core.errors import InputError
 from distscore.engine.plan import Inputs, StageResults
 from distscore.gram.groups import Grouping
 from distscore.gram.samples import RowBlock
-from distscore.gram.survey import Survey
+from distscore.gram.survey import SampleSurvey
 from distscore.kernels.compiler import compiled, inlined
 
 ORDINARY_ROWS = 600  # up to this many in all, each row is a bin
@@ -34,7 +34,7 @@ class BinLayout(NamedTuple):
 class Binning:
     """How the rows of the surveyed sides are put in bins."""
 
-    surveys: tuple[Survey, ...]
+    surveys: tuple[SampleSurvey, ...]
     seed: int
     bins: int | None = None
     block_length: int | None = None  # where given, a bin is a run of whole blocks of consecutive rows
@@ -109,7 +109,7 @@ class _GroupByBin(Grouping):
         return np.asarray(np.minimum(ranks // layout.rows_per_bin, bins))
 
     @property
-    def _survey(self) -> Survey:
+    def _survey(self) -> SampleSurvey:
         return self.binning.surveys[self.side]
 
     def _rank_at(self, position: int, count: int, inputs: Inputs, known: StageResults) -> int:

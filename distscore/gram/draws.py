@@ -9,7 +9,7 @@ import numpy as np
 from distscore.core.arrays import Array, Box
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, concatenated
 from distscore.gram.samples import Samples
-from distscore.gram.survey import Survey
+from distscore.gram.survey import SampleSurvey
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class RowDraw(Stage):
     Rows are drawn by their rank among those that count, so omitting a row gives the same draw as deleting it.
     """
 
-    surveys: tuple[Survey, ...]
+    surveys: tuple[SampleSurvey, ...]
     side: int  # an index into the surveys
     rows: int
     seed: int
@@ -63,7 +63,7 @@ class RowDraw(Stage):
         return concatenated(earlier, later)
 
     @property
-    def _survey(self) -> Survey:
+    def _survey(self) -> SampleSurvey:
         return self.surveys[self.side]
 
     def _draw_ranks(self, known: StageResults) -> Array:

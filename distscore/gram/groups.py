@@ -10,8 +10,8 @@ import numpy as np
 
 from distscore.core.arrays import Array, Box
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults
-from distscore.gram.samples import RowBlock, Samples, survey_of
-from distscore.gram.survey import Survey, sum_pair_weights
+from distscore.gram.samples import RowBlock, Samples, survey_name
+from distscore.gram.survey import SampleSurvey, sum_pair_weights
 
 MOST_GROUPS = 1024
 
@@ -78,7 +78,7 @@ class Grouping(ABC):
     @property
     def totals_stage(self) -> str:
         """The stage with the `count`, `weight` and `pair_weight` of each sample set that will be estimated from."""
-        return survey_of(self.samples)
+        return survey_name(self.samples)
 
     def reads(self, span: slice) -> Iterable[tuple[str, Box]]:
         """The boxes of the inputs that `read_rows` reads for this span, or for any part of it."""
@@ -144,7 +144,7 @@ class GroupSurvey(Stage):
     """Adds up each group, as the `survey` does each set: `count`, `weight`, `pair_weight` and `diagonal`."""
 
     grouping: Grouping
-    survey: Survey
+    survey: SampleSurvey
 
     @property
     def name(self) -> str:

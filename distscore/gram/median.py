@@ -8,7 +8,7 @@ import numpy as np
 from distscore.core.arrays import Array
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults
 from distscore.gram.draws import RowDraw
-from distscore.gram.survey import Survey
+from distscore.gram.survey import SampleSurvey
 from distscore.kernels.kernels import LADDER_RUNGS, MEDIAN_RUNG, BandwidthKernel, Energy, Kernel
 from distscore.kernels.pairwise import LARGEST, SMALLEST
 
@@ -17,7 +17,7 @@ MOST_ROWS = 2000
 _SHARE_OF_PAIRS_BELOW_THE_LADDER = 0.005
 
 
-def median_stages(surveys: Sequence[Survey], seed: int) -> list[Stage]:
+def median_stages(surveys: Sequence[SampleSurvey], seed: int) -> list[Stage]:
     """The stages that find the median distance between the rows of all the surveyed sides."""
     draws = [RowDraw(tuple(surveys), side, MOST_ROWS, seed) for side in range(len(surveys))]
     median = _MedianDistance(

@@ -16,12 +16,12 @@ from distscore.core.arrays import Array, Box, even_slice, length, parts_of, slic
 from distscore.core.errors import InputError
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, unit_seconds
-from distscore.gram.arguments import Side, matched
+from distscore.gram.arguments import Side, align_features
 from distscore.gram.median import median_needed_by, resolve_bandwidth
 from distscore.gram.panel_totals import PanelTotals
-from distscore.gram.samples import RowBlock, Samples, survey_of
-from distscore.gram.summation import GramPlan, SumOptions, require_finite
-from distscore.gram.sums import SideSums, Sums, collect_side_sums, crossing_of
+from distscore.gram.plan import GramPlan, SumOptions, require_finite
+from distscore.gram.samples import RowBlock, Samples, survey_name
+from distscore.gram.sums import SideSums, Sums, collect_side_sums, plan_cross_sums
 from distscore.kernels.kernels import Kernel
 
 MOST_PAIRS_PER_ROW = 10**6
@@ -41,7 +41,7 @@ class Variances(NamedTuple):
     between: Array
 
 
-def from_sampled_sums(
+def plan_from_sampled_sums(
     x: Side,
     y: Side,
     options: SumOptions,
@@ -53,13 +53,13 @@ def from_sampled_sums(
     within_y: bool = True,
     fewest_rows: int = 1,
 ) -> Computation:
-    """Like `from_sums`, but the sum within a set of m rows is estimated from `pairs_per_row` · m random pairs.
+    """Like `plan_from_sums`, but the sum within a set of m rows is estimated from `pairs_per_row` · m random pairs.
 
     The sum between x and y is estimated likewise if `cross_pairs`, and is otherwise exact.
     """
     if not (isinstance(pairs_per_row, Real) and 0 < float(pairs_per_row) <= MOST_PAIRS_PER_ROW):
         raise InputError(f"pairs_per_row must be above 0 and at most {MOST_PAIRS_PER_ROW:,}, not {pairs_per_row!r}.")
-    y = matched(x, y)
+    y = align_features(x, y)
     make_stage = partial(SampledPairs, kernel=options.kernel, pairs_per_row=float(pairs_per_row), seed=options.seed)
     stages = {"x": make_stage(x.samples, x.samples)}
     if within_y:
@@ -68,7 +68,7 @@ def from_sampled_sums(
         stages["between"] = make_stage(x.samples, y.samples)
         plan = GramPlan(options, (x.samples, y.samples), fewest_rows)
     else:
-        plan = crossing_of(x.samples, y.samples, options, fewest_rows)
+        plan = plan_cross_sums(x.samples, y.samples, options, fewest_rows)
     plan = replace(plan, extra_stages=tuple(stages.values()), approximation="sampled pairs")
     stage_names = {term: stage.name for term, stage in stages.items()}
     return plan.computation((x, y), fields, partial(_finish, estimate, plan, stage_names))
@@ -85,7 +85,7 @@ def _finish(
     x, y = plan.sides
     x_sums = _collect_sampled_side(x, sampled.get("x"), known)
     y_sums = _collect_sampled_side(y, sampled.get("y"), known)
-    between = require_finite(sampled["between"]["sums"]) if "between" in sampled else plan.crossed(0, known)
+    between = require_finite(sampled["between"]["sums"]) if "between" in sampled else plan.cross_sums(0, known)
     variances = dict.fromkeys(Variances._fields, np.zeros(1))
     for term, result in sampled.items():
         variances[term] = result["variances"]
@@ -96,7 +96,7 @@ def _collect_sampled_side(samples: Samples, sampled: PartialResult | None, known
     if sampled is None:
         return collect_side_sums(samples, None, known)
     # The random pairs include those of a row with itself.
-    off_diagonal = sampled["sums"] - known[survey_of(samples)]["diagonal"]
+    off_diagonal = sampled["sums"] - known[survey_name(samples)]["diagonal"]
     return collect_side_sums(samples, off_diagonal, known)
 
 
@@ -274,7 +274,7 @@ class SampledPairs(Stage):
 
 def _surveyed_weights(samples: Samples, sets: slice, known: StageResults) -> Array:
     """The total weight of each of these sets, or of the side's only set."""
-    weights = known[survey_of(samples)]["weight"]
+    weights = known[survey_name(samples)]["weight"]
     return weights[sets] if samples.sets > 1 else weights
 
 

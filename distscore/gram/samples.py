@@ -112,14 +112,14 @@ class Samples:
         return replace(self, set_axes=(), row_axes=self._leading_axes)
 
     @property
-    def singly(self) -> "Samples":
+    def one_set_per_row(self) -> "Samples":
         """Each row as a set of its own, at the same position."""
         return replace(self, set_axes=self._leading_axes, row_axes=())
 
     @property
     def needs(self) -> tuple[str, ...]:
         """The stages that must be over before the rows are used."""
-        return (survey_of(self),)
+        return (survey_name(self),)
 
     def complete_inputs(self, inputs: Inputs, known: StageResults) -> Inputs:
         """The inputs from which to read the rows. Samples that come from earlier stages add themselves here."""
@@ -235,7 +235,7 @@ def nearest_power_of_two(rows: float) -> int:
     return power_of_two_below(rows * 2**0.5)
 
 
-def survey_of(samples: Samples) -> str:
+def survey_name(samples: Samples) -> str:
     """The name of the stage that surveys these samples."""
     return f"check {samples.name}"
 

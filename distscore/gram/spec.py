@@ -9,10 +9,10 @@ from pydantic import NonNegativeInt, model_serializer, model_validator
 
 from distscore.core.arrays import as_list
 from distscore.core.errors import InputError, listed, require_choice
-from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, side
-from distscore.gram.labels import Split, by_dimension, by_labels
+from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, make_side
+from distscore.gram.plan import Method, SumOptions
+from distscore.gram.splits import Split, split_by_dimension, split_by_labels
 from distscore.gram.spooled import Spooled
-from distscore.gram.summation import Method, SumOptions
 from distscore.io.catalog import Catalog, MissingChunks
 from distscore.io.formats import open_store
 from distscore.io.labelled import chosen
@@ -89,14 +89,16 @@ class SamplesSpec(TableSpec):
         """`by` is a column; or in a store a dimension, a coordinate or a variable."""
         if is_table(self.path):
             spooled = self._spooled(self.table(role, intake.catalog), by, intake, by_label=False)
-            return by_labels(self._tabled(role, spooled, intake.nan_policy), spooled.array("labels"), spooled.names)
+            return split_by_labels(
+                self._tabled(role, spooled, intake.nan_policy), spooled.array("labels"), spooled.names
+            )
         data, weights = self._stored(role, intake.catalog, besides=by)
         if by in data.dims:
-            return by_dimension(self._side(role, data, weights, self.sample_dim, by, intake.nan_policy))
+            return split_by_dimension(self._side(role, data, weights, self.sample_dim, by, intake.nan_policy))
         store, _ = open_store(self.path, self.variable)
         require_choice(f"dimension or variable of {self.path}:", by, dict.fromkeys([*data.dims, *store.variables]))
         labels = intake.catalog.array(f"{role} labels", store, by, self.missing_chunks)
-        return by_labels(self._side(role, data, weights, self.sample_dim, None, intake.nan_policy), labels)
+        return split_by_labels(self._side(role, data, weights, self.sample_dim, None, intake.nan_policy), labels)
 
     def _stored(self, role: str, catalog: Catalog, besides: str | None = None) -> tuple[Any, Any]:
         if self.where:
@@ -131,7 +133,7 @@ class SamplesSpec(TableSpec):
         return self._side(role, spooled.array("points"), weights, "sample", set_dim, nan_policy)
 
     def _side(self, role: str, data: Any, weights: Any, sample_dim: Dims, set_dim: Dims, nan_policy: NanPolicy) -> Side:
-        opened = side(role, data, weights=weights, sample_dim=sample_dim, set_dim=set_dim, nan_policy=nan_policy)
+        opened = make_side(role, data, weights=weights, sample_dim=sample_dim, set_dim=set_dim, nan_policy=nan_policy)
         log.info("%s", opened)
         return opened
 
@@ -144,7 +146,7 @@ class GramJob(ComputedJob):
     seed: NonNegativeInt = 0
 
     @property
-    def summing(self) -> SumOptions:
+    def sum_options(self) -> SumOptions:
         return SumOptions(self.kernel.build(), self.method, self.precision, self.seed)
 
     def intake(self, catalog: Catalog) -> Intake:

@@ -10,11 +10,11 @@ import numpy as np
 from distscore.core.arrays import Array
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult, StageResults
-from distscore.gram.arguments import Side, matched
+from distscore.gram.arguments import Side, align_features
 from distscore.gram.groups import MOST_GROUPS, GroupBySet
 from distscore.gram.pairs import Between, Within, pair_stage_name
-from distscore.gram.samples import Samples, survey_of
-from distscore.gram.summation import GramPlan, SumOptions, require_finite
+from distscore.gram.plan import GramPlan, SumOptions, require_finite
+from distscore.gram.samples import Samples, survey_name
 
 # A smaller set's own pairs cost less than its place in a table, so then only the cross sums may use a fast method.
 _FEWEST_ROWS_TO_TABULATE = 2048
@@ -54,7 +54,7 @@ class Sums(NamedTuple):
         return np.asarray(self.between / (self.x.weight * self.y.weight))
 
 
-def from_sums(
+def plan_from_sums(
     x: Side,
     y: Side,
     options: SumOptions,
@@ -65,7 +65,7 @@ def from_sums(
     fewest_rows: int = 1,
 ) -> Computation:
     """The computation whose `fields` the function `estimate` makes from the Gram sums. x may hold many sets."""
-    y = matched(x, y)
+    y = align_features(x, y)
     plan = plan_gram_sums(x.samples, y.samples, options, fewest_rows, within_y=within_y)
     return plan.computation((x, y), fields, partial(_finish, estimate, plan))
 
@@ -76,13 +76,13 @@ def plan_gram_sums(x: Samples, y: Samples, options: SumOptions, fewest_rows: int
     if within_y:
         within.append(Within(y, y, options.kernel, options.device))
     if x.sets > 1 and (x.sets > MOST_GROUPS or x.rows < _FEWEST_ROWS_TO_TABULATE):
-        return replace(crossing_of(x, y, options, fewest_rows), extra_stages=tuple(within))
+        return replace(plan_cross_sums(x, y, options, fewest_rows), extra_stages=tuple(within))
     between = Between(x, y, options.kernel, options.device)
     sources = (GroupBySet(x), GroupBySet(y))
     return GramPlan(options, (x, y), fewest_rows, sources=sources, table_stages=(between, *within))
 
 
-def crossing_of(x: Samples, y: Samples, options: SumOptions, fewest_rows: int) -> GramPlan:
+def plan_cross_sums(x: Samples, y: Samples, options: SumOptions, fewest_rows: int) -> GramPlan:
     """The plan for only the sums between y and each set of x."""
     return GramPlan(options, (x, y), fewest_rows, sources=(GroupBySet(y),), targets=x)
 
@@ -101,12 +101,12 @@ def collect_sums(plan: GramPlan, known: StageResults) -> Sums:
     y_sums = collect_side_sums(y, _collect_off_diagonal(y, known), known)
     if plan.table_stages:
         return Sums(x_sums, y_sums, require_finite(known[pair_stage_name(x, y)]["sums"]))
-    return Sums(x_sums, y_sums, plan.crossed(0, known))
+    return Sums(x_sums, y_sums, plan.cross_sums(0, known))
 
 
 def collect_side_sums(samples: Samples, off_diagonal: Array | None, known: StageResults) -> SideSums:
     """A side's totals from its survey, with the sum of its own pairs. That is NaN if they were not summed."""
-    survey = known[survey_of(samples)]
+    survey = known[survey_name(samples)]
     if off_diagonal is None:
         off_diagonal = np.array(np.nan)
     else:

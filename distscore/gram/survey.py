@@ -9,7 +9,7 @@ import numpy as np
 from distscore.core.arrays import Array, Box
 from distscore.core.errors import InputError
 from distscore.engine.plan import Inputs, PartialResult, Stage, StageResults, concatenated
-from distscore.gram.samples import Panels, Samples, survey_of
+from distscore.gram.samples import Panels, Samples, survey_name
 from distscore.kernels.kernels import Kernel
 from distscore.kernels.pairwise import LARGEST
 
@@ -20,7 +20,7 @@ _SECONDS_PER_BYTE = 5e-10
 
 
 @dataclass(frozen=True)
-class Survey(Stage):
+class SampleSurvey(Stage):
     """Checks a side's values and weights, and adds up each of its sets.
 
     The result has, for each set, `count`, `omitted`, `weight`, `pair_weight` and `diagonal`. It also has the `largest`
@@ -40,7 +40,7 @@ class Survey(Stage):
 
     @property
     def name(self) -> str:
-        return survey_of(self.samples)
+        return survey_name(self.samples)
 
     @property
     def units(self) -> int:

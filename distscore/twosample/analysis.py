@@ -9,11 +9,11 @@ from distscore.core.checks import whole_number
 from distscore.core.errors import InputError
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult, StageResults
-from distscore.gram.arguments import Side, matched
+from distscore.gram.arguments import Side, align_features
 from distscore.gram.bins import MOST_BINS, Binning
 from distscore.gram.groups import GroupSurvey, group_survey_name
 from distscore.gram.median import resolve_bandwidth
-from distscore.gram.summation import GramPlan, SumOptions
+from distscore.gram.plan import GramPlan, SumOptions
 from distscore.gram.sums import Sums, collect_side_sums, collect_sums, plan_gram_sums
 from distscore.gram.tables import table_stages
 from distscore.kernels.kernels import MEDIAN_RUNG, BandwidthKernel, BandwidthLadder
@@ -46,7 +46,7 @@ def plan_analysis(
     x: Side, y: Side, options: SumOptions, test: PermutationOptions | None, witness_rows: int = 0
 ) -> Computation:
     """Plan MMD² and its Gram sums, any `test`, and the witness at up to `witness_rows` rows of each side."""
-    y = matched(x, y)
+    y = align_features(x, y)
     plan = plan_gram_sums(x.samples, y.samples, options, fewest_rows=2)
     fields = mmd_fields(options)
     sizes = {}

@@ -16,11 +16,11 @@ from distscore.core.errors import InputError, unknown
 from distscore.core.types import AnyArray, InMemory, Labelled, Lazy
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, StageResults
-from distscore.gram.arguments import Dims, NanPolicy, matched, side
-from distscore.gram.labels import by_dimension, by_labels
+from distscore.gram.arguments import Dims, NanPolicy, align_features, make_side
 from distscore.gram.median import MEDIAN_STAGE, median_stages
-from distscore.gram.summation import Method, SumOptions
-from distscore.gram.survey import Survey
+from distscore.gram.plan import Method, SumOptions
+from distscore.gram.splits import split_by_dimension, split_by_labels
+from distscore.gram.survey import SampleSurvey
 from distscore.kernels.kernels import Gaussian, Kernel, Polynomial
 from distscore.kernels.pairwise import Precision
 from distscore.twosample.analysis import PermutationOptions, plan_analysis
@@ -99,8 +99,8 @@ def mmd2(
         seed: For the rows drawn to find a median bandwidth, where there are more than 2,000.
     """
     options = SumOptions(kernel, method, precision, seed)
-    first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    second = make_side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     name = "mmd2" if unbiased else "mmd2_biased"
     fields = {name: mmd_fields(options)[name]}
     computation = plan_mmd(first, second, options, fields, fewest_rows=2 if unbiased else 1)
@@ -125,8 +125,8 @@ def gram_sums(
     The arguments are those of `mmd2`. The Dataset is lazy if the input is.
     """
     options = SumOptions(kernel, method, precision, seed)
-    first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    second = make_side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     return plan_mmd(first, second, options, sum_fields(options)).dataset()
 
 
@@ -160,8 +160,8 @@ def mmd_test(
     options = SumOptions(Gaussian() if kernel is None else kernel, method, precision, seed)
     aggregate = kernel is None and permutations != 0
     test = PermutationOptions(permutations, aggregate, bins, block_length)
-    first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    second = make_side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     return plan_analysis(first, second, options, test).dataset()
 
 
@@ -197,9 +197,9 @@ def witness(
 
     Other arguments are those of `mmd2`. With `nan_policy="omit"`, a row of `at` that holds a NaN gives NaN.
     """
-    first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    points = side("at", at, sample_dim=sample_dim, nan_policy=nan_policy)
+    first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    second = make_side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    points = make_side("at", at, sample_dim=sample_dim, nan_policy=nan_policy)
     computation = plan_witness(first, second, points, SumOptions(kernel, method, precision, seed))
     return computation.variable("witness", labelled=any(one.is_xarray for one in (first, second, points)))
 
@@ -265,12 +265,12 @@ def mmd_matrix(
     """
     options = SumOptions(kernel, method, precision, seed)
     if isinstance(by, int | str) and _is_dimension(x, by):
-        rows = side("x", x, weights=weights, sample_dim=sample_dim, set_dim=by, nan_policy=nan_policy)
-        return plan_mmd_matrix(by_dimension(rows), options).dataset()
+        rows = make_side("x", x, weights=weights, sample_dim=sample_dim, set_dim=by, nan_policy=nan_policy)
+        return plan_mmd_matrix(split_by_dimension(rows), options).dataset()
     if isinstance(by, str):
         x, by = _separate_labels(x, by)
-    rows = side("x", x, weights=weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    return plan_mmd_matrix(by_labels(rows, by), options).dataset()
+    rows = make_side("x", x, weights=weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    return plan_mmd_matrix(split_by_labels(rows, by), options).dataset()
 
 
 def _is_dimension(x: Any, by: int | str) -> bool:
@@ -312,8 +312,8 @@ def approximate_mmd2(
             "pairs" draws `pairs_per_row` random pairs for each row, and takes any kernel.
     """
     options = SumOptions(kernel, seed=seed)
-    first = side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    second = side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    second = make_side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     if not estimator:
         estimator = "features" if has_spectrum(kernel) else "pairs"
     return plan_approximate_mmd(first, second, options, estimator, frequencies, pairs_per_row).dataset()
@@ -334,10 +334,10 @@ def median_distance(
 ) -> Any:
     """The median distance between the rows of x, or of x and y pooled: the value of `bandwidth="median"`."""
     options = SumOptions(Gaussian(), seed=seed)
-    sides = [side("x", x, sample_dim=sample_dim, nan_policy=nan_policy)]
+    sides = [make_side("x", x, sample_dim=sample_dim, nan_policy=nan_policy)]
     if y is not None:
-        sides.append(matched(sides[0], side("y", y, sample_dim=sample_dim, nan_policy=nan_policy)))
-    surveys = [Survey(one.samples, options.kernel) for one in sides]
+        sides.append(align_features(sides[0], make_side("y", y, sample_dim=sample_dim, nan_policy=nan_policy)))
+    surveys = [SampleSurvey(one.samples, options.kernel) for one in sides]
     inputs = {name: source for one in sides for name, source in one.inputs.items()}
     plan = Plan(inputs, [*surveys, *median_stages(surveys, options.seed)], _take_median)
     computation = Computation(plan, Layout({"distance": Field(())}, {}))

@@ -9,9 +9,9 @@ from distscore.core.checks import whole_number
 from distscore.core.errors import InputError, require_choice
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult, StageResults
-from distscore.gram.arguments import Side, matched
-from distscore.gram.sampled import Variances, from_sampled_sums
-from distscore.gram.summation import GramPlan, SumOptions
+from distscore.gram.arguments import Side, align_features
+from distscore.gram.plan import GramPlan, SumOptions
+from distscore.gram.sampled import Variances, plan_from_sampled_sums
 from distscore.gram.sums import SideSums, Sums, collect_side_sums
 from distscore.twosample.features import RandomFeatureSums, has_spectrum
 from distscore.twosample.mmd import ESTIMATORS, estimate_mmd, mmd_fields, sum_fields, unpooled_attrs
@@ -34,14 +34,14 @@ def plan_approximate_mmd(
     for name in ("n_x", "n_y", "omitted_x", "omitted_y"):
         fields[name] = totals[name]
     if estimator == "pairs":
-        return from_sampled_sums(
+        return plan_from_sampled_sums(
             x, y, options, fields, _estimate_from_pairs, pairs_per_row=pairs_per_row, cross_pairs=True, fewest_rows=2
         )
 
     frequencies = whole_number("frequencies", frequencies, 16, MOST_FREQUENCIES)
     if not has_spectrum(options.kernel):
         raise InputError(f'{options.kernel} has no random features. Approximate it with "pairs".')
-    y = matched(x, y)
+    y = align_features(x, y)
     x_stage = RandomFeatureSums(x.samples, options.kernel, frequencies, options.seed)
     y_stage = RandomFeatureSums(y.samples, options.kernel, frequencies, options.seed)
     plan = GramPlan(

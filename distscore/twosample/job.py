@@ -67,7 +67,7 @@ class MmdJob(GramJob):
         return self
 
     def computation(self, catalog: Catalog) -> Computation:
-        options = self.summing
+        options = self.sum_options
         intake = self.intake(catalog)
         if self.y is None:
             return plan_mmd_matrix(self.x.split("x", intake, str(self.by)), options)

@@ -7,10 +7,10 @@ import numpy as np
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult, StageResults
 from distscore.gram.groups import GroupSurvey, group_survey_name
-from distscore.gram.labels import Split
-from distscore.gram.summation import GramPlan, SumOptions
+from distscore.gram.plan import GramPlan, SumOptions
+from distscore.gram.splits import Split
 from distscore.gram.sums import SideSums
-from distscore.gram.survey import Survey
+from distscore.gram.survey import SampleSurvey
 from distscore.gram.tables import table_stages
 from distscore.twosample.mmd import ESTIMATORS, mmd_fields, require_modest_table
 
@@ -27,7 +27,7 @@ def plan_mmd_matrix(split: Split, options: SumOptions) -> Computation:
         (samples,),
         sources=sources,
         table_stages=tuple(table_stages(sources, options.kernel, options.device)),
-        extra_stages=(GroupSurvey(split.grouping, Survey(samples, options.kernel)),),
+        extra_stages=(GroupSurvey(split.grouping, SampleSurvey(samples, options.kernel)),),
     )
     sizes = dict.fromkeys(DIMS, len(split.names))
     coords = dict.fromkeys(DIMS, split.names)

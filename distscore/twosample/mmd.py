@@ -9,8 +9,8 @@ from distscore.core.errors import InputError
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult
 from distscore.gram.arguments import Side
-from distscore.gram.summation import SumOptions
-from distscore.gram.sums import Sums, from_sums
+from distscore.gram.plan import SumOptions
+from distscore.gram.sums import Sums, plan_from_sums
 from distscore.kernels.kernels import Kernel
 
 _KERNEL_SUMS = {
@@ -68,7 +68,7 @@ def sum_fields(options: SumOptions) -> dict[str, Field]:
 
 def plan_mmd(x: Side, y: Side, options: SumOptions, fields: dict[str, Field], *, fewest_rows: int = 1) -> Computation:
     """The computation of the `fields`, which may be any of `mmd_fields` and `sum_fields`."""
-    return from_sums(x, y, options, fields, estimate_mmd, fewest_rows=fewest_rows)
+    return plan_from_sums(x, y, options, fields, estimate_mmd, fewest_rows=fewest_rows)
 
 
 def estimate_mmd(sums: Sums) -> PartialResult:

@@ -9,11 +9,11 @@ import numpy as np
 from distscore.core.arrays import Array
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult, StageResults
-from distscore.gram.arguments import Side, matched
+from distscore.gram.arguments import Side, align_features
 from distscore.gram.draws import DrawnSamples, RowDraw
 from distscore.gram.groups import GroupBySet
-from distscore.gram.summation import GramPlan, SumOptions
-from distscore.gram.survey import Survey
+from distscore.gram.plan import GramPlan, SumOptions
+from distscore.gram.survey import SampleSurvey
 from distscore.twosample.mmd import unpooled_attrs
 
 _MOST_FEATURES_TO_PLOT = 3
@@ -22,11 +22,11 @@ _ATTRS = {"long_name": "witness function", "orientation": "above zero where x is
 
 def plan_witness(x: Side, y: Side, at: Side, options: SumOptions) -> Computation:
     """The witness at each row of `at`. The result lies along the dimensions of those rows."""
-    y = matched(x, y)
-    at = matched(x, at)
-    targets = replace(at, samples=at.samples.singly)
+    y = align_features(x, y)
+    at = align_features(x, at)
+    targets = replace(at, samples=at.samples.one_set_per_row)
     # An extra stage, so that the points are checked but have no say in a median bandwidth.
-    target_survey = Survey(targets.samples, options.kernel, fewest_rows=0)
+    target_survey = SampleSurvey(targets.samples, options.kernel, fewest_rows=0)
     plan = GramPlan(
         options,
         (x.samples, y.samples),
@@ -46,8 +46,8 @@ def _finish(plan: GramPlan, target_survey: str, known: StageResults) -> PartialR
 def _evaluate_witness(plan: GramPlan, known: StageResults) -> Array:
     """The witness at the plan's targets, as (bandwidth, target)."""
     x_survey, y_survey = plan.surveys
-    x_mean = plan.crossed(0, known) / known[x_survey.name]["weight"]
-    y_mean = plan.crossed(1, known) / known[y_survey.name]["weight"]
+    x_mean = plan.cross_sums(0, known) / known[x_survey.name]["weight"]
+    y_mean = plan.cross_sums(1, known) / known[y_survey.name]["weight"]
     return np.asarray(x_mean - y_mean)
 
 

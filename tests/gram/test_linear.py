@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import distscore as ds
-from distscore.gram import samples, summation
-from distscore.gram.arguments import side
+from distscore.gram import plan, samples
+from distscore.gram.arguments import make_side
 from distscore.gram.linear import choice, line, sketching, sorting
-from distscore.gram.summation import SumOptions
+from distscore.gram.plan import SumOptions
 from distscore.twosample.mmd import mmd_fields, plan_mmd
 from tests import oracles
 
@@ -23,14 +23,14 @@ UNIT = ds.Gaussian(1.0)
 
 def prefer_fast_methods(patch, block_rows=None):
     """Makes the direct method look a thousand times as slow, so that small inputs take the paths of large ones."""
-    make_request = summation.SumRequest
+    make_request = plan.SumRequest
 
     def inflated(**arguments):
         request = make_request(**arguments)
         return replace(request, direct_seconds=1 + 1000 * request.direct_seconds)
 
-    patch.setattr(summation, "SumRequest", inflated)
-    patch.setattr(summation, "_SECONDS_WORTH_A_FAST_METHOD", 0)
+    patch.setattr(plan, "SumRequest", inflated)
+    patch.setattr(plan, "_SECONDS_WORTH_A_FAST_METHOD", 0)
     if block_rows:
         patch.setattr(samples, "BLOCK_BYTES", 40 * block_rows)
         patch.setattr(sorting, "RANGE_ROWS", block_rows)
@@ -199,7 +199,7 @@ class TestCostModel:
 
 
 def planned(rows, features, kernel):
-    x, y = (side(name, da.zeros((rows, features), chunks=(10**6, features))) for name in "xy")
+    x, y = (make_side(name, da.zeros((rows, features), chunks=(10**6, features))) for name in "xy")
     return plan_mmd(x, y, SumOptions(kernel), mmd_fields(SumOptions(kernel))).plan
 
 

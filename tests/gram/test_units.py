@@ -8,10 +8,10 @@ import pytest
 
 import distscore as ds
 from distscore.gram import samples
-from distscore.gram.arguments import side
+from distscore.gram.arguments import make_side
 from distscore.gram.devices import Cpu
-from distscore.gram.labels import by_labels
-from distscore.gram.summation import SumOptions
+from distscore.gram.plan import SumOptions
+from distscore.gram.splits import split_by_labels
 from distscore.twosample.analysis import PermutationOptions, plan_analysis
 from distscore.twosample.approximate import plan_approximate_mmd
 from distscore.twosample.matrix import plan_mmd_matrix
@@ -23,7 +23,7 @@ GAUSSIAN = SumOptions(ds.Gaussian(1.0))
 
 
 def zeros(name, *shape, **options):
-    return side(name, da.zeros(shape, chunks=-1), **options)
+    return make_side(name, da.zeros(shape, chunks=-1), **options)
 
 
 def two_sides(rows, features):
@@ -37,7 +37,7 @@ PLANS = {
     "counts": lambda rows: plan_mmd(*two_sides(rows, 32), SumOptions(ds.Delta()), {}),
     "many sets": lambda rows: plan_mmd(zeros("x", rows // 100, 100, 32, set_dim=0), zeros("y", 500, 32), GAUSSIAN, {}),
     "bins": lambda rows: plan_analysis(*two_sides(rows, 32), GAUSSIAN, PermutationOptions(99), witness_rows=1000),
-    "groups": lambda rows: plan_mmd_matrix(by_labels(zeros("x", rows, 32), np.arange(rows) % 7), GAUSSIAN),
+    "groups": lambda rows: plan_mmd_matrix(split_by_labels(zeros("x", rows, 32), np.arange(rows) % 7), GAUSSIAN),
     "witness": lambda rows: plan_witness(*two_sides(5000, 32), zeros("at", rows, 32), GAUSSIAN),
     "features": lambda rows: plan_approximate_mmd(*two_sides(rows, 32), GAUSSIAN, "features", 1024, 1),
 }
@@ -130,8 +130,8 @@ def sides(rng, monkeypatch):
     values = rng.normal(size=(3, 9, 100)).round(1)
     values[:, ::2, ::7] = np.nan
     options = {"sample_dim": (0, 1), "nan_policy": "omit"}
-    x = side("x", values[0], weights=rng.uniform(size=(9, 100)), **options)
-    return x, side("y", values[1], **options), side("at", values[2], **options)
+    x = make_side("x", values[0], weights=rng.uniform(size=(9, 100)), **options)
+    return x, make_side("y", values[1], **options), make_side("at", values[2], **options)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_exact_units_read_only_what_they_declare(rng, monkeypatch, sides, kernel
         plan_analysis(x, y, options, None, witness_rows=50),
         plan_analysis(x, y, options, PermutationOptions(0, bins=4)),
         plan_witness(x, y, at, options),
-        plan_mmd_matrix(by_labels(x, rng.integers(3, size=(9, 100))), options),
+        plan_mmd_matrix(split_by_labels(x, rng.integers(3, size=(9, 100))), options),
     ]:
         assert run_within_declared_reads(computation.plan)["method"] == method
 

@@ -5,8 +5,8 @@ import pytest
 import distscore as ds
 from distscore.engine.layout import Field
 from distscore.gram import sampled, samples
-from distscore.gram.arguments import side
-from distscore.gram.summation import SumOptions
+from distscore.gram.arguments import make_side
+from distscore.gram.plan import SumOptions
 from tests import oracles
 
 RUNS = 80
@@ -48,10 +48,10 @@ def test_each_of_many_ragged_sets_gets_its_own_pairs(rng, monkeypatch, cross_pai
         return {"score": mean, "error": np.sqrt(variances.x / 4 + variances.between)}
 
     def run(seed):
-        sides = side("x", reports, set_dim=0, nan_policy="omit"), side("y", outcomes)
+        sides = make_side("x", reports, set_dim=0, nan_policy="omit"), make_side("y", outcomes)
         fields = dict.fromkeys(["score", "error"], Field(("dim_0",)))
         options = {"cross_pairs": cross_pairs, "within_y": False}
-        values = sampled.from_sampled_sums(
+        values = sampled.plan_from_sampled_sums(
             *sides, SumOptions(ds.Energy(), seed=seed), fields, score, **options
         ).values()
         return values["score"], values["error"]

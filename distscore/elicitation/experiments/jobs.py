@@ -15,7 +15,7 @@ from distscore.elicitation.experiments.incentives import COMPARISONS, MEASURES, 
 from distscore.elicitation.experiments.scores import SCORES, PrefixScorer
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult, Plan, StageResults
-from distscore.gram.summation import Method
+from distscore.gram.plan import Method
 from distscore.io.catalog import Catalog
 from distscore.sweep.grid import ParameterGrid
 from distscore.sweep.job import SweepJob, Swept

@@ -7,7 +7,7 @@ import numpy as np
 from distscore.core.arrays import Array
 from distscore.elicitation.bins import Bins
 from distscore.elicitation.experiments import lattice
-from distscore.gram.summation import Method
+from distscore.gram.plan import Method
 from distscore.kernels.compiler import compiled, inlined
 from distscore.kernels.formulas import GaussianFormula, value
 from distscore.kernels.kernels import Gaussian

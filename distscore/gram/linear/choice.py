@@ -15,7 +15,7 @@ from distscore.gram.linear.fast_method import MARGIN, SumRequest
 from distscore.gram.long_runs import warn_if_long
 from distscore.gram.median import median_needed_by, resolve_bandwidth
 from distscore.gram.samples import Panels, Samples, nearest_power_of_two
-from distscore.gram.survey import Survey
+from distscore.gram.survey import SampleSurvey
 
 CHOICE_STAGE = "choose a method"
 MOST_OUTLIERS = 2**20
@@ -45,7 +45,7 @@ class OrderStatistics(Stage):
     are the same for the negated coordinates.
     """
 
-    survey: Survey
+    survey: SampleSurvey
     expansion_class: type[Expansion]
 
     @property

@@ -8,7 +8,7 @@ from distscore.core.arrays import Array
 from distscore.engine.plan import Stage, StageResults
 from distscore.gram.groups import Grouping
 from distscore.gram.samples import Samples
-from distscore.gram.survey import Survey
+from distscore.gram.survey import SampleSurvey
 from distscore.kernels.kernels import Kernel
 
 # Costs are rough, so a fast method must promise to take no more than this share of the direct method's time.
@@ -21,7 +21,7 @@ class SumRequest:
 
     kernel: Kernel
     sources: tuple[Grouping, ...]
-    surveys: tuple[Survey, ...]  # one for each source
+    surveys: tuple[SampleSurvey, ...]  # one for each source
     wants_table: bool
     targets: Samples | None
     direct_seconds: float  # for the table alone if one is wanted, so that targets change neither its method nor bits

@@ -21,7 +21,7 @@ class Split:
     names: Array
 
 
-def by_dimension(side: Side) -> Split:
+def split_by_dimension(side: Side) -> Split:
     """Make a group of each set. The side must have one set dimension."""
     names = side.labels(side.samples.set_axes[0])
     if names is None:
@@ -30,7 +30,7 @@ def by_dimension(side: Side) -> Split:
     return Split(side, GroupBySet(side.samples), _fix_text_width(names))
 
 
-def by_labels(side: Side, labels: AnyArray, names: Array | None = None) -> Split:
+def split_by_labels(side: Side, labels: AnyArray, names: Array | None = None) -> Split:
     """Make a group of the rows with each label. Where `names` are given, the labels are positions among them."""
     input_name = f"{side.samples.name} labels"
     values, axes = align_with_rows(side, input_name, _series_as_data_array(side, labels), _as_array)
@@ -55,7 +55,7 @@ def _series_as_data_array(side: Side, labels: Any) -> Any:
         return labels
     import xarray as xr
 
-    dims = ("sample",) if side.array is None else side.named(side.samples.row_axes)[:1]
+    dims = ("sample",) if side.array is None else side.dim_names(side.samples.row_axes)[:1]
     return xr.DataArray(labels.to_numpy(), [labels.index.to_flat_index().to_numpy()], dims)
 
 

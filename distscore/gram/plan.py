@@ -24,7 +24,7 @@ from distscore.gram.long_runs import warn_if_long
 from distscore.gram.median import MEDIAN_STAGE, median_stages
 from distscore.gram.pairs import Between, Pairs
 from distscore.gram.samples import Samples
-from distscore.gram.survey import Survey
+from distscore.gram.survey import SampleSurvey
 from distscore.gram.tables import assemble_table
 from distscore.kernels.kernels import BandwidthKernel, Kernel, Polynomial, require_kernel
 from distscore.kernels.pairwise import SMALLEST, Precision
@@ -83,8 +83,8 @@ class GramPlan:
     approximation: str | None = None  # recorded in place of the method
 
     @cached_property
-    def surveys(self) -> tuple[Survey, ...]:
-        return tuple(Survey(side, self.options.kernel, self.fewest_rows) for side in self.sides)
+    def surveys(self) -> tuple[SampleSurvey, ...]:
+        return tuple(SampleSurvey(side, self.options.kernel, self.fewest_rows) for side in self.sides)
 
     def fast_method_used(self, known: StageResults) -> FastMethod | None:
         """The method that computed the sums, or None if it was the direct one."""
@@ -102,7 +102,7 @@ class GramPlan:
             return require_finite(assemble_table(self.sources, self.options.kernel, known))
         return require_finite(method.table(known))
 
-    def crossed(self, source: int, known: StageResults) -> Array:
+    def cross_sums(self, source: int, known: StageResults) -> Array:
         """The cross sums of the source with this number, as (bandwidth, set of the targets)."""
         method = self.fast_method_used(known)
         stages = self._direct_cross_stages if method is None else method.cross_stages
