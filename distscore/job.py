@@ -12,7 +12,7 @@ from distscore.core.errors import InputError
 from distscore.core.paths import place
 from distscore.engine.driver import Work, drive
 from distscore.engine.executors.local import ExecutionOptions
-from distscore.engine.memory import Projection
+from distscore.engine.memory import MemoryProjection
 from distscore.engine.progress import Progress, progress_on_stderr
 from distscore.engine.store.output import Output
 from distscore.engine.store.results import open_results
@@ -46,10 +46,10 @@ def run(
         progress: Show progress on standard error.
     """
     spec, execution = specified(job, output), execution_options(scheduler, cluster, workers, memory)
-    destination, work = checked(spec, execution, overwrite=overwrite)
+    destination, work = check_job(spec, execution, overwrite=overwrite)
     lease = destination.claim()
     with (
-        destination.held(lease, execution.patience),
+        destination.held(lease, execution.patience_seconds),
         progress_on_stderr() if progress else nullcontext(Progress()) as display,
     ):
         drive(work, destination, lease, execution, display)
@@ -68,7 +68,7 @@ def execution_options(
     return ExecutionOptions(scheduler, workers, memory, None if cluster is None else read_profile(cluster))
 
 
-def checked(job: Job, execution: ExecutionOptions, *, overwrite: bool) -> tuple[Output, Work]:
+def check_job(job: Job, execution: ExecutionOptions, *, overwrite: bool) -> tuple[Output, Work]:
     """Make every check that needs no workers and writes nothing."""
     if job.output is None:
         raise InputError('The job has no output. Add output = "result.zarr" to it, or give one with -o.')
@@ -78,7 +78,7 @@ def checked(job: Job, execution: ExecutionOptions, *, overwrite: bool) -> tuple[
         execution.cluster.require_usable()
     work = prepare(job)
     if execution.is_local:
-        execution.local_workers(Projection.of(work.plan))
+        execution.local_workers(MemoryProjection.of(work.plan))
     return destination, work
 
 

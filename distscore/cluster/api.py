@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from distscore.core.errors import InputError
 from distscore.core.paths import place
-from distscore.engine.retries import USUAL_SECONDS, RetryPolicy
+from distscore.engine.retries import DEFAULT_PATIENCE_SECONDS, RetryPolicy
 from distscore.engine.store.lease import LONGEST_BEAT, SHORTEST_BEAT
 from distscore.engine.store.output import Output
 from distscore.engine.store.status import Status
@@ -40,11 +40,11 @@ def submit(
     """
     from distscore.cluster.ticket import Ticket, start_driver
     from distscore.engine.estimate import ProgressEstimate
-    from distscore.job import checked, execution_options, specified
+    from distscore.job import check_job, execution_options, specified
     from distscore.profiles.profile import Profile, private_folder
 
     spec, execution = specified(job, output), execution_options(scheduler, cluster, workers, memory)
-    destination, work = checked(spec, execution, overwrite=overwrite)
+    destination, work = check_job(spec, execution, overwrite=overwrite)
     _require_no_other_result(destination, spec)
     if _has_left_the_queue(destination):
         destination.request_cancel()
@@ -89,7 +89,7 @@ def _require_no_other_result(destination: Output, job: "Job") -> None:
     except (InputError, KeyError):
         is_same = False
     if not is_same:
-        raise destination.taken()
+        raise destination.other_result_error()
 
 
 def _status(destination: Output) -> Status:
@@ -110,7 +110,7 @@ def _has_left_the_queue(destination: Output) -> bool:
 
 def _awaited(destination: Output, seconds: float) -> Status:
     started, found = time.monotonic(), _status(destination)
-    destination.use(RetryPolicy(min(seconds, USUAL_SECONDS)))
+    destination.set_retry_policy(RetryPolicy(min(seconds, DEFAULT_PATIENCE_SECONDS)))
     # A driver that has only fallen silent gets time for one more beat: this machine may just have woken from sleep.
     doubts = 2
     while (left := started + seconds - time.monotonic()) > 0:

@@ -33,10 +33,10 @@ class _OutOfTimeError(RunError):
 def serve(path: Path, started: float) -> None:
     ticket = Ticket.read(path)
     execution, output = ticket.execution(), Output(ticket.job["output"], overwrite=ticket.overwrite)
-    output.use(RetryPolicy(execution.patience))
+    output.set_retry_policy(RetryPolicy(execution.patience_seconds))
     lease = output.claim(ticket.submission, keepers=[os.getppid()])
     with (
-        output.held(lease, execution.patience, attended=False),
+        output.held(lease, execution.patience_seconds, attended=False),
         stopping_on_sigterm(),
         progress_on_stderr() as progress,
     ):

@@ -5,14 +5,14 @@ from typing import Any
 from dask.utils import format_bytes, format_time
 
 from distscore.engine.executors.local import ExecutionOptions
-from distscore.engine.memory import Projection
+from distscore.engine.memory import MemoryProjection
 from distscore.engine.plan import Plan, Stage
 from distscore.engine.rounds import Unit
 
 
 def describe_plan(plan: Plan[Any], execution: ExecutionOptions) -> str:
     """Raises if the plan cannot fit, or if a sample of the input is bad."""
-    projection = Projection.of(plan)
+    projection = MemoryProjection.of(plan)
     workers = execution.local_workers(projection) if execution.is_local else None
     for stage in plan.stages:
         if not stage.needs and any(stage.reads(0)):

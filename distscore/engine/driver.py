@@ -23,11 +23,11 @@ from distscore.engine.declared_reads import restricted_to
 from distscore.engine.estimate import ProgressEstimate
 from distscore.engine.executors.attempts import Workers
 from distscore.engine.executors.local import ExecutionOptions
-from distscore.engine.memory import Projection
+from distscore.engine.memory import MemoryProjection
 from distscore.engine.plan import PartialResult, Plan, require_few_units
 from distscore.engine.progress import Progress
-from distscore.engine.retries import described, is_transient
-from distscore.engine.rounds import Accept, Unit, carry_out
+from distscore.engine.retries import describe_error, is_transient
+from distscore.engine.rounds import Accept, Unit, run_plan
 from distscore.engine.store import results
 from distscore.engine.store.checkpoints import Checkpoints
 from distscore.engine.store.lease import Lease
@@ -49,7 +49,7 @@ class Sources(Protocol):
     def identities(self, mapper: Callable[[Callable[[Any], bytes], Sequence[Any]], list[bytes]]) -> dict[str, str]:
         """A digest of each input's content. `mapper` is `map` on the workers."""
 
-    def edition(self) -> str:
+    def stamp_digest(self) -> str:
         """A name, found without reading the files, that will be another once any of them has been written to."""
 
     def files(self) -> Sequence[Mapping[str, Any]]:
@@ -91,36 +91,36 @@ def _self_reading(source: Any) -> Source:
 def drive(work: Work, output: Output, lease: Lease, execution: ExecutionOptions, progress: Progress) -> None:
     """Run what is missing of a job whose output is held, and publish its result."""
     try:
-        with execution.open(Projection.of(work.plan), lease, work.sources.files()) as workers:
+        with execution.open(MemoryProjection.of(work.plan), lease, work.sources.files()) as workers:
             lease.note(state="running")
             _finish(work, output, _Runner(work, lease, workers, progress))
     except Exception as error:
         if not (isinstance(error, OSError) or is_transient(error)):
             raise
-        reason = f"The job stopped with {described(error)}. Finished units are kept; run it again to resume."
+        reason = f"The job stopped with {describe_error(error)}. Finished units are kept; run it again to resume."
         raise RunError(reason) from None
     finally:
         forget_blocks()
 
 
 def _finish(work: Work, output: Output, runner: "_Runner") -> None:
-    edition = _cache_key(work.sources.edition())
-    identities = work.sources.identities(partial(runner.digests, Checkpoints(output.work, edition)))
+    stamp_key = _cache_key(work.sources.stamp_digest())
+    identities = work.sources.identities(partial(runner.digests, Checkpoints(output.work, stamp_key)))
     runner.require_unchanged()
     fingerprint = work.fingerprint(identities)
     if output.attributes() is not None and not output.overwrite:  # so there is nothing to run, and nothing to resume
-        output.discard_work(edition)
+        output.discard_work(stamp_key)
     if output.holds(fingerprint):
         log.info("%s already holds the result of this job.", output.location)
         runner.lease.note(fingerprint=fingerprint)
         output.discard_work(fingerprint)
         return
-    result = carry_out(work.plan, partial(runner.run_units, Checkpoints(output.work, fingerprint)))
+    result = run_plan(work.plan, partial(runner.run_units, Checkpoints(output.work, fingerprint)))
     attributes = {
         **work.provenance,
         "inputs": json.dumps(identities),
         "fingerprint": fingerprint,
-        "units": runner.tally.saved,
+        "units": runner.estimate.saved,
         "distscore_version": distscore.__version__,
         SOURCE_DIGEST: distscore.__source_digest__,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -129,7 +129,7 @@ def _finish(work: Work, output: Output, runner: "_Runner") -> None:
     output.publish(partial(results.write, result, attributes), runner.lease)
 
 
-class _Number(NamedTuple):
+class _UnitId(NamedTuple):
     """All of a unit that differs from task to task."""
 
     stage: str
@@ -139,7 +139,7 @@ class _Number(NamedTuple):
         return f"unit {self.unit} of {self.stage!r}"
 
 
-def _run_numbered(examples: Mapping[str, Unit], spills: SpillFolder, number: _Number) -> PartialResult:
+def _run_numbered(examples: Mapping[str, Unit], spills: SpillFolder, number: _UnitId) -> PartialResult:
     """`examples` has one unit of each stage."""
     stage, _, inputs, known = examples[number.stage]
     allowed: dict[str, Any] = {**restricted_to(inputs, stage.reads(number.unit)), SPILLS: spills}
@@ -150,7 +150,7 @@ class _Runner:
     """Runs the units that have no checkpoint. Only the driver writes, so a task may safely run twice or late."""
 
     def __init__(self, work: Work, lease: Lease, workers: Workers, progress: Progress) -> None:
-        self.lease, self.tally = lease, ProgressEstimate(work.plan.stages)
+        self.lease, self.estimate = lease, ProgressEstimate(work.plan.stages)
         self._workers, self._sources, self._progress = workers, work.sources, progress
         self._unsaved: dict[str, dict[int, PartialResult]] = defaultdict(dict)
         self._unsaved_bytes = 0
@@ -183,11 +183,11 @@ class _Runner:
         return [digests[number]["digest"].tobytes() for number in range(len(pieces))]
 
     def run_units(self, checkpoints: Checkpoints, units: Sequence[Unit], accept: Accept) -> None:
-        def deliver(finished: Sequence[tuple[_Number, PartialResult]]) -> None:
+        def deliver(finished: Sequence[tuple[_UnitId, PartialResult]]) -> None:
             for number, state in finished:
                 self._unsaved[number.stage][number.unit] = state
                 self._unsaved_bytes += sum(values.nbytes for values in state.values())
-            self.tally.ran(number.stage for number, _ in finished)
+            self.estimate.ran(number.stage for number, _ in finished)
             if time.monotonic() >= self._next_save or self._unsaved_bytes > _MOST_UNSAVED_BYTES:
                 self._save(checkpoints)
             for number, state in finished:
@@ -198,7 +198,7 @@ class _Runner:
         if not units:
             return
         examples = {unit.stage.name: unit for unit in units}
-        missing = {_Number(unit.stage.name, unit.number): unit for unit in units}
+        missing = {_UnitId(unit.stage.name, unit.number): unit for unit in units}
         self._restore(checkpoints, list(examples), missing, accept)
         try:
             self._workers.run(partial(_run_numbered, examples, self._spills), list(missing), deliver)
@@ -210,24 +210,24 @@ class _Runner:
         self._save(checkpoints)
 
     def require_unchanged(self) -> None:
-        self.lease.work.patience(self._sources.require_unchanged)
+        self.lease.work.retry(self._sources.require_unchanged)
 
     def _restore(
-        self, checkpoints: Checkpoints, stages: list[str], missing: dict[_Number, Unit], accept: Accept
+        self, checkpoints: Checkpoints, stages: list[str], missing: dict[_UnitId, Unit], accept: Accept
     ) -> None:
         """Accept the saved units, and leave the others."""
         units, title = len(missing), ", ".join(stages)
-        self.tally.begin(stages)
+        self.estimate.begin(stages)
         for stage in stages:
             for number, state in checkpoints.load(stage):
-                if _Number(stage, number) in missing and self._spills.holds_all_of(state):
-                    accept(missing.pop(_Number(stage, number)), state)
-                    self.tally.restored(stage)
+                if _UnitId(stage, number) in missing and self._spills.holds_all_of(state):
+                    accept(missing.pop(_UnitId(stage, number)), state)
+                    self.estimate.restored(stage)
         if restored := units - len(missing):
             log.info("Resuming %s: %s of %s units are already done.", title, f"{restored:,}", f"{units:,}")
         self._begin(title, units, restored)
-        self.tally.start_clock()
-        self.lease.note(**self.tally.figures())
+        self.estimate.start_clock()
+        self.lease.note(**self.estimate.status_fields())
 
     def _begin(self, title: str, units: int, done: int) -> None:
         self._progress.begin(title, units, done)
@@ -241,9 +241,9 @@ class _Runner:
             self.lease.require_held()
             for stage in list(self._unsaved):
                 checkpoints.save(stage, self._unsaved[stage])
-                self.tally.saved += len(self._unsaved.pop(stage))
+                self.estimate.saved += len(self._unsaved.pop(stage))
             at_risk = min((started - self._started) * _SHARE_OF_TIME_AT_RISK, _MOST_SECONDS_AT_RISK)
             # After an outage has held up one save, the next is not put off fifty times as long.
             spacing = min((time.monotonic() - started) / _SHARE_OF_TIME_FOR_SAVING, 10 * _MOST_SECONDS_AT_RISK)
             self._next_save, self._unsaved_bytes = started + max(at_risk, spacing), 0
-        self.lease.note(**self.tally.figures())
+        self.lease.note(**self.estimate.status_fields())

@@ -9,7 +9,7 @@ from distscore.core.arrays import Array, Box
 from distscore.core.threads import on_all_cores, one_blas_thread
 from distscore.engine.fold import Fold
 from distscore.engine.plan import Inputs, PartialResult, Plan, Result
-from distscore.engine.rounds import Accept, Unit, carry_out
+from distscore.engine.rounds import Accept, Unit, run_plan
 from distscore.engine.tiled import TiledStage
 
 _SECONDS_WORTH_THREADS = 0.001
@@ -17,7 +17,7 @@ _SECONDS_WORTH_THREADS = 0.001
 
 def compute(plan: Plan[Result]) -> Result:
     with one_blas_thread():
-        return carry_out(plan, _run_units)
+        return run_plan(plan, _run_units)
 
 
 def compute_tiles(stage: TiledStage, inputs: Inputs) -> dict[str, Array]:

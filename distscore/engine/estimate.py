@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from distscore.engine.plan import Stage
 
-_MOMENTS, _SECONDS_BETWEEN_MOMENTS = 600, 1.0
+_SNAPSHOTS, _SECONDS_BETWEEN_SNAPSHOTS = 600, 1.0
 
 
-class _Moment(NamedTuple):
+class _Snapshot(NamedTuple):
     time: float
     units: int
     work: float
@@ -24,8 +24,8 @@ class ProgressEstimate:
         self._unit_work = {stage.name: stage.seconds / stage.units for stage in stages}
         self._work_left = sum(stage.seconds for stage in stages if not stage.is_fallback)
         self.total, self.saved = sum(stage.units for stage in stages if not stage.is_fallback), 0
-        self._now = _Moment(time.monotonic(), 0, 0.0)
-        self._recent = deque([self._now], _MOMENTS)
+        self._now = _Snapshot(time.monotonic(), 0, 0.0)
+        self._recent = deque([self._now], _SNAPSHOTS)
 
     def begin(self, names: Sequence[str]) -> None:
         """These stages run next. Those before them that have not run were needless, and fallbacks may not be."""
@@ -40,18 +40,18 @@ class ProgressEstimate:
         self._work_left -= self._unit_work[stage]
 
     def start_clock(self) -> None:
-        self._now = _Moment(time.monotonic(), 0, 0.0)
-        self._recent = deque([self._now], _MOMENTS)
+        self._now = _Snapshot(time.monotonic(), 0, 0.0)
+        self._recent = deque([self._now], _SNAPSHOTS)
 
     def ran(self, stages: Iterable[str]) -> None:
         """One unit of each of these has finished."""
         works = [self._unit_work[stage] for stage in stages]
         self._work_left -= sum(works)
-        self._now = _Moment(time.monotonic(), self._now.units + len(works), self._now.work + sum(works))
-        if self._now.time - self._recent[-1].time >= _SECONDS_BETWEEN_MOMENTS:
+        self._now = _Snapshot(time.monotonic(), self._now.units + len(works), self._now.work + sum(works))
+        if self._now.time - self._recent[-1].time >= _SECONDS_BETWEEN_SNAPSHOTS:
             self._recent.append(self._now)
 
-    def figures(self) -> dict[str, Any]:
+    def status_fields(self) -> dict[str, Any]:
         """As fields of a Status."""
         seconds, units, work = (now - then for now, then in zip(self._now, self._recent[0], strict=True))
         return {

@@ -19,13 +19,13 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 
 @dataclass(frozen=True)
-class Projection:
+class MemoryProjection:
     unit: int
     cache: int
     result: int
 
     @classmethod
-    def of(cls, plan: Plan[Any]) -> "Projection":
+    def of(cls, plan: Plan[Any]) -> "MemoryProjection":
         stored = [source for source in plan.inputs.values() if isinstance(source, StoredBlocks)]
         # A block is in memory twice while it is decoded.
         reading = max((2 * source.block_bytes for source in stored), default=0)
@@ -47,7 +47,7 @@ class Projection:
             f"and the limit is {format_bytes(limit)}. Raise --memory, or store the input in smaller chunks."
         )
 
-    def fault(self, limit: int | None, own_limit: int | None, threads: int) -> str | None:
+    def problem(self, limit: int | None, own_limit: int | None, threads: int) -> str | None:
         """What is wrong with a worker's memory, as the end of a sentence about it. `limit` replaces its own."""
         room = limit or own_limit
         if not room or self.worker(threads) <= room:

@@ -124,7 +124,7 @@ class _Chained(Generic[Result, Other]):
         return self.second(self.first(known))
 
 
-def given_to(stage: Stage, known: StageResults) -> StageResults:
+def needed_results(stage: Stage, known: StageResults) -> StageResults:
     return {name: known[name] for name in stage.needs}
 
 

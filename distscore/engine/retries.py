@@ -13,29 +13,29 @@ log = logging.getLogger(__name__)
 
 Outcome = TypeVar("Outcome")
 
-USUAL_SECONDS = 600.0
+DEFAULT_PATIENCE_SECONDS = 600.0
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 15.0
 # s3fs gives a server's 5xx answers these codes.
-_PASSING_CODES = {"EIO", "EREMOTEIO", "EBUSY", "EAGAIN", "ECOMM", "ESTALE", "ENETUNREACH", "EHOSTUNREACH"}
+_TRANSIENT_CODES = {"EIO", "EREMOTEIO", "EBUSY", "EAGAIN", "ECOMM", "ESTALE", "ENETUNREACH", "EHOSTUNREACH"}
 # By name, since botocore and aiohttp may not be installed.
-_PASSING_TYPES = {"ConnectionError", "TimeoutError", "HTTPClientError", "ClientConnectionError", "ClientPayloadError"}
+_TRANSIENT_TYPES = {"ConnectionError", "TimeoutError", "HTTPClientError", "ClientConnectionError", "ClientPayloadError"}
 
 
 def is_transient(error: BaseException) -> bool:
-    if isinstance(error, OSError) and errno.errorcode.get(error.errno or 0) in _PASSING_CODES:
+    if isinstance(error, OSError) and errno.errorcode.get(error.errno or 0) in _TRANSIENT_CODES:
         return True
-    return any(kind.__name__ in _PASSING_TYPES for kind in type(error).__mro__)
+    return any(kind.__name__ in _TRANSIENT_TYPES for kind in type(error).__mro__)
 
 
-def described(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     return redacted(f"{type(error).__name__}: {error}".rstrip(": ."))
 
 
 @dataclass(frozen=True)
 class RetryPolicy:
     seconds: float = 0.0
-    complain: Callable[[str], None] = log.warning
+    warn: Callable[[str], None] = log.warning
 
     def __call__(self, action: Callable[[], Outcome]) -> Outcome:
         """Repeat the action until it works, fails for a lasting reason, or has failed for too long."""
@@ -46,6 +46,6 @@ class RetryPolicy:
             except Exception as error:
                 if not is_transient(error) or time.monotonic() + pause > deadline:
                     raise
-                self.complain(f"Trying again after {described(error)}.")
+                self.warn(f"Trying again after {describe_error(error)}.")
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from distscore.core.threads import one_blas_thread
 from distscore.engine.fold import Fold
-from distscore.engine.plan import Inputs, PartialResult, Plan, Result, Stage, StageResults, given_to
+from distscore.engine.plan import Inputs, PartialResult, Plan, Result, Stage, StageResults, needed_results
 
 
 class Unit(NamedTuple):
@@ -25,11 +25,11 @@ Accept: TypeAlias = Callable[[Unit, PartialResult], None]
 RunUnits: TypeAlias = Callable[[Sequence[Unit], Accept], None]
 
 
-def carry_out(plan: Plan[Result], run_units: RunUnits) -> Result:
+def run_plan(plan: Plan[Result], run_units: RunUnits) -> Result:
     """`run_units` must hand every unit's state to its second argument once, in any order."""
     known: dict[str, PartialResult] = {}
     for stages in plan.rounds():
-        wanted = [stage for stage in stages if stage.wanted(given_to(stage, known))]
+        wanted = [stage for stage in stages if stage.wanted(needed_results(stage, known))]
         known |= {stage.name: {} for stage in stages} | _results(wanted, plan.inputs, known, run_units)
     return plan.finish(known)
 
@@ -38,7 +38,7 @@ def _results(
     stages: Sequence[Stage], inputs: Inputs, known: StageResults, run_units: RunUnits
 ) -> dict[str, PartialResult]:
     folds = {stage.name: Fold(stage) for stage in stages}
-    given = {stage.name: given_to(stage, known) for stage in stages}
+    given = {stage.name: needed_results(stage, known) for stage in stages}
     units = [Unit(stage, number, inputs, given[stage.name]) for stage in stages for number in range(stage.units)]
     run_units(units, lambda unit, state: folds[unit.stage.name].add(unit.number, state))
     return {stage.name: stage.conclude(folds[stage.name].merged, given[stage.name]) for stage in stages}

@@ -11,7 +11,7 @@ from distscore.core.errors import RunError
 from distscore.core.paths import OutputGuard
 from distscore.io import files
 from distscore.io.files import Piece, Stamps
-from distscore.io.gaps import Gaps, lacking
+from distscore.io.gaps import Gaps, missing_chunk_error
 from distscore.io.labelled import coordinates_of, labelled, title_of
 from distscore.io.stored import Store
 
@@ -34,14 +34,14 @@ class Catalog:
         """A variable with its coordinates. `role` names it among the job's inputs."""
         stamps = self._watch_variable(role, store, name)
         if missing_chunks == "error" and (box := next(store.absent(name, stamps), None)) is not None:
-            raise lacking(title_of(store, name), box)
+            raise missing_chunk_error(title_of(store, name), box)
         return labelled(store, name)
 
     def array_with_gaps(self, role: str, store: Store, name: str) -> tuple[xr.DataArray, Gaps | None]:
         """Like `array`, but absent chunks that read as NaN are the caller's to judge: they may be a land mask."""
         absent, array = list(store.absent(name, self._watch_variable(role, store, name))), labelled(store, name)
         if absent and not array[tuple(span.start for span in absent[0])].isnull().compute(scheduler="synchronous"):
-            raise lacking(title_of(store, name), absent[0])
+            raise missing_chunk_error(title_of(store, name), absent[0])
         chunks = store.variables[name].chunks or array.shape
         return array, Gaps.of(title_of(store, name), array.shape, chunks, absent) if absent else None
 
@@ -83,8 +83,8 @@ class Catalog:
         digests = dict(zip(pieces, mapper(Piece.digest, pieces), strict=True))
         return {role: files.identity(entry.location, entry.stamps, digests) for role, entry in self._inputs.items()}
 
-    def edition(self) -> str:
-        return files.edition(self.files())
+    def stamp_digest(self) -> str:
+        return files.stamp_digest(self.files())
 
     def require_unchanged(self) -> None:
         for entry in self._inputs.values():

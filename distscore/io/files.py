@@ -43,7 +43,7 @@ def stamps_under(location: str) -> Stamps:
     return {location + name: Stamp.from_info(info) for name, info in inside.items() if info["size"] is not None}
 
 
-def edition(inputs: Sequence[Stamps]) -> str:
+def stamp_digest(inputs: Sequence[Stamps]) -> str:
     """A digest of the stamps. It is a new one each time, unless they would all show that a file was written again."""
     if not all(stamp.version for stamps in inputs for stamp in stamps.values()):
         return uuid.uuid4().hex

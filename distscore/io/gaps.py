@@ -8,13 +8,13 @@ import numpy as np
 
 from distscore.core.arrays import Array, Box
 from distscore.core.errors import InputError
-from distscore.io.labelled import spelled
+from distscore.io.labelled import format_box
 from distscore.io.stored import chunk_box, chunk_counts, chunks_touched
 
 
-def lacking(title: str, box: Box) -> InputError:
+def missing_chunk_error(title: str, box: Box) -> InputError:
     return InputError(
-        f"{title} lacks the chunk at {spelled(box)}. Either the store is half-written, or its "
+        f"{title} lacks the chunk at {format_box(box)}. Either the store is half-written, or its "
         "writer left out chunks that hold only the fill value. If it is the second, accept them with "
         '--missing-chunks fill, or missing_chunks = "fill" beside the path in a job file.'
     )
@@ -49,4 +49,4 @@ class Gaps:
 
     def error(self, number: int) -> InputError:
         index = tuple(map(int, np.unravel_index(number - 1, self.is_absent.shape)))
-        return lacking(self.title, chunk_box(index, self.chunks, self.shape))
+        return missing_chunk_error(self.title, chunk_box(index, self.chunks, self.shape))

@@ -11,7 +11,7 @@ import xarray as xr
 
 from distscore.core.arrays import Array, Box, Source, parts_of
 from distscore.core.errors import InputError, listed, unknown
-from distscore.io.stored import Store, Variable
+from distscore.io.stored import Store, StoredVariable
 
 # Tasks of this size read several times faster than a task for each small chunk.
 BLOCK_BYTES = 16 * 2**20
@@ -44,7 +44,7 @@ class StoredArray:
         try:
             return self._decoded(np.asarray(self.raw[box]))
         except (ValueError, RuntimeError, EOFError) as error:
-            raise InputError(f"{self.title} is damaged within {spelled(box)}: {error}") from error
+            raise InputError(f"{self.title} is damaged within {format_box(box)}: {error}") from error
 
     def _decoded(self, raw: Array) -> Array:
         values = raw if raw.dtype.isnative else raw.astype(raw.dtype.newbyteorder("="))
@@ -54,7 +54,7 @@ class StoredArray:
         return np.asarray(xr.conventions.decode_cf_variable("value", flat).values).reshape(raw.shape)
 
 
-def spelled(box: Box) -> str:
+def format_box(box: Box) -> str:
     return f"[{', '.join(f'{span.start}:{span.stop}' for span in box)}]"
 
 
@@ -128,13 +128,13 @@ def _coordinates(store: Store, names: list[str]) -> Mapping[Any, xr.Variable]:
             return xr.decode_cf(raw, decode_times=False).load().variables
 
 
-def _loaded(variable: Variable) -> xr.Variable:
+def _loaded(variable: StoredVariable) -> xr.Variable:
     values = np.asarray(variable.values[tuple(slice(0, size) for size in variable.values.shape)])
     attrs = {key: value for key, value in variable.attrs.items() if key != "coordinates"}
     return xr.Variable(variable.dims, values.astype(object) if values.dtype.kind == "T" else values, attrs)
 
 
-def _blocks(variable: Variable) -> tuple[int, ...]:
+def _blocks(variable: StoredVariable) -> tuple[int, ...]:
     """Whole stored chunks, joined from the last axis to the first until a block is large enough."""
     shape = variable.values.shape
     block = [max(1, min(chunk, size)) for chunk, size in zip(variable.chunks or [1] * len(shape), shape, strict=True)]

@@ -11,7 +11,7 @@ import xarray as xr
 from distscore.core.arrays import Array, Box
 from distscore.core.paths import file_system, is_remote
 from distscore.io.files import Stamps
-from distscore.io.stored import Store, Variable, chunk_box, chunk_counts
+from distscore.io.stored import Store, StoredVariable, chunk_box, chunk_counts
 
 ENGINES = {b"\x89HDF": "h5netcdf", b"CDF\x01": "scipy", b"CDF\x02": "scipy"}  # by a file's first bytes
 
@@ -42,7 +42,7 @@ class _File:
 
 
 @dataclass(frozen=True)
-class _Values:
+class _NetcdfValues:
     file: _File
     name: str
     shape: tuple[int, ...]
@@ -59,7 +59,7 @@ class NetcdfStore(Store):
         with self._file.opened() as dataset:
             self.variables = {str(name): self._variable(str(name), raw) for name, raw in dataset.variables.items()}
 
-    def _variable(self, name: str, raw: xr.Variable) -> Variable:
+    def _variable(self, name: str, raw: xr.Variable) -> StoredVariable:
         attrs = dict(raw.attrs)
         if (fill := _DEFAULT_FILLS.get(raw.dtype.str[1:])) and "missing_value" not in attrs and raw.dims != (name,):
             attrs.setdefault("_FillValue", raw.dtype.type(fill))
@@ -67,8 +67,10 @@ class NetcdfStore(Store):
         is_read_whole = self._file.engine == "scipy" and is_remote(self.location)
         chunks = raw.shape if is_read_whole else raw.encoding.get("chunksizes")
         # Labels are always wanted, and opening the file again for them takes longer than reading them.
-        values = np.array(raw.values) if raw.dims in ((), (name,)) else _Values(self._file, name, raw.shape, raw.dtype)
-        return Variable(tuple(map(str, raw.dims)), attrs, values, chunks)
+        values = (
+            np.array(raw.values) if raw.dims in ((), (name,)) else _NetcdfValues(self._file, name, raw.shape, raw.dtype)
+        )
+        return StoredVariable(tuple(map(str, raw.dims)), attrs, values, chunks)
 
     def absent(self, name: str, stamps: Stamps) -> Iterator[Box]:
         shape, chunks = self.variables[name].values.shape, self.variables[name].chunks

@@ -12,13 +12,13 @@ from distscore.core.arrays import Array, Box, length, unnamed_dims
 from distscore.core.errors import InputError
 from distscore.core.paths import file_system, is_remote
 from distscore.io.files import Stamps
-from distscore.io.stored import Store, Variable
+from distscore.io.stored import Store, StoredVariable
 
 MAGIC = b"\x93NUM"
 
 
 @dataclass(frozen=True)
-class _Values:
+class _NpyValues:
     location: str
     offset: int
     shape: tuple[int, ...]
@@ -54,12 +54,12 @@ class NpyStore(Store):
             is_first_version = npy_format.read_magic(file) == (1, 0)
             read_header = npy_format.read_array_header_1_0 if is_first_version else npy_format.read_array_header_2_0
             shape, is_fortran, dtype = read_header(file)
-            values = _Values(location, file.tell(), shape or (1,), dtype, is_fortran)
+            values = _NpyValues(location, file.tell(), shape or (1,), dtype, is_fortran)
         if dtype.kind not in "biuf":
             raise InputError(f"{location} holds values of type {dtype}, and real numbers are needed.")
         if missing := max(0, values.offset + prod(shape) * dtype.itemsize - system.size(path)):
             raise InputError(f"{location} is cut short by {missing:,} bytes. Was it still being written?")
-        self.variables = {"": Variable(unnamed_dims(len(values.shape)), {}, values)}
+        self.variables = {"": StoredVariable(unnamed_dims(len(values.shape)), {}, values)}
 
     def absent(self, name: str, stamps: Stamps) -> Iterator[Box]:
         return iter(())

@@ -10,7 +10,7 @@ from distscore.io.files import Stamps, stamp_of
 
 
 @dataclass(frozen=True)
-class Variable:
+class StoredVariable:
     """An array as it is stored, before any decoding. `values` holds no open file, so it can travel to workers."""
 
     dims: tuple[str, ...]
@@ -23,7 +23,7 @@ class Store(ABC):
     """A file or folder of named arrays."""
 
     location: str
-    variables: Mapping[str, Variable]
+    variables: Mapping[str, StoredVariable]
 
     def stamps(self, name: str) -> Stamps:
         """The files that hold a variable, as they are now."""

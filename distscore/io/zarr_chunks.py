@@ -78,7 +78,7 @@ def _decoded_alone(compressor: str, stored: Array) -> Any:
     return _COMPRESSORS[compressor].decode(stored)
 
 
-def quickest(array: Any) -> Source:
+def fastest_reader(array: Any) -> Source:
     """A direct reader where the array is local, unsharded, in C order and simply compressed; or else the array."""
     about = array.metadata.to_dict()
     if array.metadata.zarr_format == 2:
@@ -105,7 +105,7 @@ def read_directly(lazy: Any) -> Any:
     inner = inner.get_array() if type(inner).__name__ == "ZarrArrayWrapper" else inner
     if not isinstance(inner, zarr.Array) or (inner.shape, inner.dtype) != (lazy.shape, lazy.dtype):
         return lazy
-    return da.from_array(quickest(inner), lazy.chunks, name=False, meta=lazy._meta, fancy=False)
+    return da.from_array(fastest_reader(inner), lazy.chunks, name=False, meta=lazy._meta, fancy=False)
 
 
 def _selects_all(wrapper: Any) -> bool:

@@ -16,8 +16,8 @@ import zarr
 from distscore.core.arrays import Box, unnamed_dims
 from distscore.core.paths import file_system
 from distscore.io.files import Stamps, stamp_of, stamps_under
-from distscore.io.stored import Store, Variable, chunk_box, chunk_counts
-from distscore.io.zarr_chunks import quickest
+from distscore.io.stored import Store, StoredVariable, chunk_box, chunk_counts
+from distscore.io.zarr_chunks import fastest_reader
 
 _HOLE = 2**64 - 1  # in a shard's index
 _CHECKSUM_BYTES = 4
@@ -91,7 +91,7 @@ def _dimension_names(array: Any) -> tuple[str, ...] | None:
     return tuple(names) if names and all(names) else None
 
 
-def _variable(array: Any) -> Variable:
+def _variable(array: Any) -> StoredVariable:
     dims = _dimension_names(array)
     attrs = {key: value for key, value in array.attrs.items() if key != "_ARRAY_DIMENSIONS"}
     if array.metadata.zarr_format == 2:
@@ -101,7 +101,7 @@ def _variable(array: Any) -> Variable:
     elif isinstance(attrs.get("_FillValue"), str) and array.dtype.kind == "f":
         (fill,) = struct.unpack("<d", base64.b64decode(attrs["_FillValue"]))  # as xarray writes it
         attrs["_FillValue"] = array.dtype.type(fill)
-    return Variable(dims or unnamed_dims(array.ndim), attrs, quickest(array), array.chunks)
+    return StoredVariable(dims or unnamed_dims(array.ndim), attrs, fastest_reader(array), array.chunks)
 
 
 def _holes(array: Any, shard: tuple[int, ...], place: str, size: int) -> Iterator[Box]:

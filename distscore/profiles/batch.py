@@ -14,11 +14,11 @@ import dask.config
 from pydantic import PositiveInt, model_validator
 
 from distscore.core.errors import InputError, RunError
-from distscore.engine.executors.link import Access
-from distscore.engine.retries import described
+from distscore.engine.executors.connection import ClusterAccess
+from distscore.engine.retries import describe_error
 from distscore.profiles import slurm
-from distscore.profiles.profile import DASK_SETTINGS, PRIVATE_HTTP, Duration, Profile, from_extra, private_folder
-from distscore.profiles.staffing import Staffing
+from distscore.profiles.profile import DASK_SETTINGS, PRIVATE_HTTP, Duration, Profile, import_optional, private_folder
+from distscore.profiles.worker_jobs import WorkerJobs
 
 QUEUES = {
     "slurm": "SLURM",
@@ -58,7 +58,7 @@ class BatchProfile(Profile):
         return self
 
     def require_usable(self) -> None:
-        from_extra("cryptography")
+        import_optional("cryptography")
         self._job(self.worker)
         program = shlex.split(self._job(self._driver_options).submit_command)[0]
         self.driver_seconds()
@@ -66,7 +66,7 @@ class BatchProfile(Profile):
             raise InputError(f"There is no {program} here. Run this on a machine that can submit to {self.manager}.")
 
     @contextmanager
-    def open(self) -> Iterator[Access]:
+    def open(self) -> Iterator[ClusterAccess]:
         folder = private_folder(self.folder, "workers")
         listening = {"dashboard": False, "dashboard_address": PRIVATE_HTTP} | ({"host": self.host} if self.host else {})
         options = {"job_name": "distscore-worker", "log_directory": str(folder), "processes": self.worker.get("cores")}
@@ -83,8 +83,8 @@ class BatchProfile(Profile):
             )
         with cluster:
             ended = slurm.ended if self.manager == "slurm" else lambda _: set()
-            staffing = Staffing(cluster, self.jobs, Path(str(options["log_directory"])), ended)
-            yield Access(cluster.scheduler_address, cluster.security, staffing)
+            worker_jobs = WorkerJobs(cluster, self.jobs, Path(str(options["log_directory"])), ended)
+            yield ClusterAccess(cluster.scheduler_address, cluster.security, worker_jobs)
         shutil.rmtree(folder, ignore_errors=True)  # after a failure the logs stay
 
     def submit_driver(self, module: str, argument: str) -> str:
@@ -94,7 +94,7 @@ class BatchProfile(Profile):
         try:
             asyncio.run(job.start())
         except (RuntimeError, OSError, ValueError) as error:
-            raise RunError(f"The queue refused the driver's job: {described(error)}") from None
+            raise RunError(f"The queue refused the driver's job: {describe_error(error)}") from None
         return f"{self.manager} {job.job_id}"
 
     def driver_seconds(self) -> int | None:
@@ -114,7 +114,7 @@ class BatchProfile(Profile):
 
     @property
     def _cluster_class(self) -> Any:
-        return getattr(from_extra("dask_jobqueue"), f"{QUEUES[self.manager]}Cluster")
+        return getattr(import_optional("dask_jobqueue"), f"{QUEUES[self.manager]}Cluster")
 
     @property
     def _closing_job_class(self) -> type:
@@ -134,4 +134,4 @@ class BatchProfile(Profile):
         try:
             return kind(**{"scheduler": "", "name": "driver", **options})
         except (TypeError, ValueError, OSError) as error:
-            raise InputError(f"dask-jobqueue does not accept this profile: {described(error)}.") from None
+            raise InputError(f"dask-jobqueue does not accept this profile: {describe_error(error)}.") from None

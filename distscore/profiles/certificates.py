@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from distscore.core.errors import InputError
-from distscore.profiles.profile import from_extra
+from distscore.profiles.profile import import_optional
 
 ROLES = ("scheduler", "worker", "client")
 AUTHORITY = "ca.pem"
@@ -16,7 +16,7 @@ _CLOCK_SKEW = timedelta(days=1)
 
 def make_certificates(folder: Path, days: int) -> None:
     """The authority's key is never stored, so nobody can certify another member. To renew, make a new set."""
-    from_extra("cryptography")
+    import_optional("cryptography")
     from cryptography.hazmat.primitives.asymmetric.ec import SECP256R1, generate_private_key
     from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 

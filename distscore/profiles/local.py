@@ -9,9 +9,9 @@ import dask.config
 from pydantic import PositiveInt
 
 from distscore.core.threads import cores
-from distscore.engine.executors.link import Access
+from distscore.engine.executors.connection import ClusterAccess
 from distscore.engine.memory import bytes_available
-from distscore.profiles.profile import DASK_SETTINGS, PRIVATE_HTTP, Profile, Size, from_extra
+from distscore.profiles.profile import DASK_SETTINGS, PRIVATE_HTTP, Profile, Size, import_optional
 
 
 class LocalProfile(Profile):
@@ -21,10 +21,10 @@ class LocalProfile(Profile):
     memory: Size | None = None
 
     def require_usable(self) -> None:
-        from_extra("cryptography")
+        import_optional("cryptography")
 
     @contextmanager
-    def open(self) -> Iterator[Access]:
+    def open(self) -> Iterator[ClusterAccess]:
         from distributed import LocalCluster
 
         workers = self.workers or max(1, cores() // self.threads)
@@ -40,4 +40,4 @@ class LocalProfile(Profile):
                 silence_logs=logging.CRITICAL,
             )
         with cluster:
-            yield Access(cluster.scheduler_address, cluster.security)
+            yield ClusterAccess(cluster.scheduler_address, cluster.security)

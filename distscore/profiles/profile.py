@@ -13,9 +13,9 @@ from dask.utils import parse_timedelta
 from pydantic import AfterValidator
 
 from distscore.core.errors import InputError
-from distscore.engine.executors.link import Access
+from distscore.engine.executors.connection import ClusterAccess
 from distscore.engine.memory import bytes_available
-from distscore.engine.retries import USUAL_SECONDS
+from distscore.engine.retries import DEFAULT_PATIENCE_SECONDS
 from distscore.spec import Place, Spec
 
 # Schedulers and workers serve their logs over plain HTTP, even with TLS and with the dashboard off.
@@ -51,7 +51,7 @@ Size = Annotated[str, AfterValidator(_size)]
 
 class Profile(Spec, ABC):
     manager: str
-    patience: Duration = USUAL_SECONDS
+    patience: Duration = DEFAULT_PATIENCE_SECONDS
     folder: Place | None = None
 
     @property
@@ -62,7 +62,7 @@ class Profile(Spec, ABC):
         """Raise if something that can be checked from here would stop the cluster from starting."""
 
     @abstractmethod
-    def open(self) -> AbstractContextManager[Access]: ...
+    def open(self) -> AbstractContextManager[ClusterAccess]: ...
 
 
 def dask_environment() -> dict[str, str]:
@@ -82,7 +82,7 @@ def private_folder(parent: str | None, purpose: str) -> Path:
         raise InputError(f"Cannot write logs in {base}: {error.strerror}. {remedy}") from error
 
 
-def from_extra(module: str) -> ModuleType:
+def import_optional(module: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:

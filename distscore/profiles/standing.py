@@ -12,7 +12,7 @@ from pydantic import PositiveInt, model_validator
 from distscore.core.errors import InputError
 from distscore.core.paths import refuse_credentials
 from distscore.core.threads import cores
-from distscore.engine.executors.link import Access
+from distscore.engine.executors.connection import ClusterAccess
 from distscore.engine.memory import bytes_available
 from distscore.profiles.certificates import files_of
 from distscore.profiles.profile import PRIVATE_HTTP, Profile, Size
@@ -43,14 +43,14 @@ class StandingProfile(Profile):
             files_of("client", self.certificates)
 
     @contextmanager
-    def open(self) -> Iterator[Access]:
+    def open(self) -> Iterator[ClusterAccess]:
         from distributed import Security
 
         security = None
         if self.certificates is not None:
             authority, certificate, key = files_of("client", self.certificates)
             security = Security(True, tls_ca_file=authority, tls_client_cert=certificate, tls_client_key=key)
-        yield Access(self.address, security, may_be_starting=True)
+        yield ClusterAccess(self.address, security, may_be_starting=True)
 
     def scheduler_command(self, host: str | None) -> list[str]:
         """With TLS it listens on every interface by default, since its address may be a name such as a service's."""

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 import distscore as ds
-from distscore.profiles import staffing
+from distscore.profiles import worker_jobs
 from distscore.profiles.batch import QUEUES
 from distscore.profiles.reading import read_profile
 
@@ -63,7 +63,7 @@ def test_certificates_are_private_and_never_replaced(command, here):
 
 
 class Queue:
-    """The parts of a dask-jobqueue cluster that `Staffing` uses."""
+    """The parts of a dask-jobqueue cluster that `WorkerJobs` uses."""
 
     def __init__(self):
         self.worker_spec, self.workers, self.scheduler_info, self.number = {}, {}, {"workers": {}}, 1
@@ -83,22 +83,22 @@ class Queue:
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(staffing, "_GRACE_SECONDS", 0)
-    monkeypatch.setattr(staffing, "_SECONDS_BETWEEN_QUESTIONS", 0)
+    monkeypatch.setattr(worker_jobs, "_GRACE_SECONDS", 0)
+    monkeypatch.setattr(worker_jobs, "_SECONDS_BETWEEN_QUESTIONS", 0)
 
 
 def test_only_a_worker_job_that_ended_is_replaced(impatient):
     queue = Queue()
-    tend = staffing.Staffing(queue, 3, "logs", lambda jobs: set())
+    maintain = worker_jobs.WorkerJobs(queue, 3, "logs", lambda jobs: set())
     for joined in [[], ["job-1-0", "job-1-1", "job-2-0"], ["job-1-1"]]:
         queue.scheduler_info["workers"] = {name: {"name": name} for name in joined}
-        tend()
+        maintain()
     assert list(queue.workers) == ["job-1", "job-3", "job-4"]
 
 
 def test_worker_jobs_that_never_join_end_the_job(impatient):
-    tend = staffing.Staffing(Queue(), 2, "logs", set)
+    maintain = worker_jobs.WorkerJobs(Queue(), 2, "logs", set)
     for _ in range(3):
-        tend()
+        maintain()
     with pytest.raises(ds.RunError, match="Their logs are in logs"):
-        tend()
+        maintain()

@@ -11,14 +11,14 @@ def stage(name, units, seconds, is_fallback=False):
 def test_the_time_left_weighs_units_and_ignores_restored_and_needless_ones(monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: now)
     now = 0
-    tally = ProgressEstimate(
+    estimate = ProgressEstimate(
         [stage("needless", 5, 500), stage("brief", 10, 10), stage("long", 2, 40), stage("slow", 9, 99, True)]
     )
-    tally.begin(["brief"])
+    estimate.begin(["brief"])
     for _ in range(4):
-        tally.restored("brief")
+        estimate.restored("brief")
     now = 6
-    tally.ran(["brief"] * 3)
-    assert tally.figures() == {"units_done": 4, "units_total": 12, "units_per_second": 0.5, "seconds_left": 86}
-    tally.begin(["slow"])
-    assert tally.total == 19
+    estimate.ran(["brief"] * 3)
+    assert estimate.status_fields() == {"units_done": 4, "units_total": 12, "units_per_second": 0.5, "seconds_left": 86}
+    estimate.begin(["slow"])
+    assert estimate.total == 19

@@ -5,7 +5,7 @@ from distributed.comm import CommClosedError
 
 import distscore as ds
 from distscore.engine.executors import remote
-from distscore.engine.executors.link import Access
+from distscore.engine.executors.connection import ClusterAccess
 from distscore.engine.store.output import Output
 
 
@@ -13,7 +13,9 @@ from distscore.engine.store.output import Output
 def run(client, tmp_path):
     def running(function, items):
         delivered = []
-        with remote.joined(Access(client), Output(str(tmp_path / "out")).claim(), 10, [], lambda *_: None) as workers:
+        with remote.connect(
+            ClusterAccess(client), Output(str(tmp_path / "out")).claim(), 10, [], lambda *_: None
+        ) as workers:
             workers.run(function, items, delivered.extend)
         return delivered
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from distscore.core.blocks import Grid
 from distscore.core.errors import InputError
-from distscore.io.zarr_chunks import LocalChunks, quickest
+from distscore.io.zarr_chunks import LocalChunks, fastest_reader
 from distscore.labels.filters import Filter
 from distscore.labels.views import Lookup, View
 
@@ -57,7 +57,7 @@ def test_a_view_reads_what_indexing_would(seed, chunks):
 def test_chunks_are_read_directly_only_where_that_is_right(tmp_path, rng, options, is_direct):
     values = rng.normal(size=(250, 300))
     values[100:200] = 7
-    source = quickest(zarr.create_array(tmp_path, data=values, chunks=(100, 300), fill_value=7, **options))
+    source = fastest_reader(zarr.create_array(tmp_path, data=values, chunks=(100, 300), fill_value=7, **options))
     assert isinstance(source, LocalChunks) == is_direct
     for box in [np.s_[0:250, 0:300], np.s_[99:201, 5:9]]:
         np.testing.assert_array_equal(source[box], values[box])
@@ -71,7 +71,7 @@ def test_a_chunk_of_the_wrong_size_is_never_read(tmp_path, rng, compressor):
         (tmp_path / "long/c/0").write_bytes(damaged)
         array = zarr.open_array(tmp_path / "long")
         with pytest.raises((ValueError, RuntimeError)):
-            quickest(array)[(slice(0, 20_000),)]
+            fastest_reader(array)[(slice(0, 20_000),)]
 
 
 @given(st.sampled_from(["=", "!=", "<", ">="]), st.text("0123456789-.,:Thdn e", min_size=1, max_size=12))

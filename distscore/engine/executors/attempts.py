@@ -14,7 +14,7 @@ import cloudpickle
 
 from distscore.core.errors import DistscoreError, RunError
 from distscore.core.paths import redacted
-from distscore.engine.retries import RetryPolicy, described
+from distscore.engine.retries import RetryPolicy, describe_error
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -37,15 +37,15 @@ class Attempt:
     """Returns its error, which Dask's schedulers would otherwise wrap, log or retry each in its own way."""
 
     function: Callable[[Any], Any]
-    patience: float
+    patience_seconds: float
 
     def __call__(self, item: Any) -> Any:
         try:
-            return RetryPolicy(self.patience)(partial(self.function, item))
+            return RetryPolicy(self.patience_seconds)(partial(self.function, item))
         except DistscoreError as error:
             return error
         except Exception as error:
-            failure = RunError(f"The job failed at {item}, with {described(error)}. Finished units are kept.")
+            failure = RunError(f"The job failed at {item}, with {describe_error(error)}. Finished units are kept.")
             failure.add_note(redacted(traceback.format_exc()))
             return failure
 

@@ -12,12 +12,12 @@ import xxhash
 import distscore
 from distscore.core.errors import RunError
 from distscore.core.paths import file_system, is_remote
-from distscore.engine.retries import RetryPolicy, described
+from distscore.engine.retries import RetryPolicy, describe_error
 
 _SAMPLED_BYTES = 4096
 
 
-class _Landmark(NamedTuple):
+class _SampleFile(NamedTuple):
     role: str
     location: str
     digest: str | None  # None for a file whose content changes
@@ -25,30 +25,32 @@ class _Landmark(NamedTuple):
 
 @dataclass(frozen=True)
 class Requirements:
-    landmarks: tuple[_Landmark, ...]
-    patience: float
+    sample_files: tuple[_SampleFile, ...]
+    patience_seconds: float
     version: str = distscore.__version__
     source_digest: str = distscore.__source_digest__
     run: str = field(default_factory=lambda: uuid.uuid4().hex)  # a later run must look again
 
     @classmethod
-    def of(cls, inputs: Iterable[Mapping[str, Any]], lease: str, patience: float) -> "Requirements":
+    def of(cls, inputs: Iterable[Mapping[str, Any]], lease: str, patience_seconds: float) -> "Requirements":
         """`inputs` lists the files of each input, of which the first and last stand for all."""
         ends = dict.fromkeys(end(files) for files in inputs if files for end in (min, max))
-        landmarks = [_Landmark("input", file, RetryPolicy(patience)(partial(_digest, file))) for file in ends]
-        return cls((*landmarks, _Landmark("output", lease, None)), patience)
+        sample_files = [
+            _SampleFile("input", file, RetryPolicy(patience_seconds)(partial(_digest, file))) for file in ends
+        ]
+        return cls((*sample_files, _SampleFile("output", lease, None)), patience_seconds)
 
-    def fault(self) -> str | None:
+    def problem(self) -> str | None:
         """What is wrong with the worker that calls this, as the end of a sentence about it."""
-        if fault := version_fault(distscore.__version__, self.version):
-            return fault
+        if problem := version_problem(distscore.__version__, self.version):
+            return problem
         if distscore.__source_digest__ != self.source_digest:
             return f"has another build of distscore {self.version} than the driver. Install the same on both."
-        for role, location, digest in self.landmarks:
+        for role, location, digest in self.sample_files:
             try:
-                found = RetryPolicy(self.patience)(partial(_digest, location))
+                found = RetryPolicy(self.patience_seconds)(partial(_digest, location))
             except Exception as error:
-                return f"cannot see the {role} {location} ({described(error)}). {_REMEDY}"
+                return f"cannot see the {role} {location} ({describe_error(error)}). {_REMEDY}"
             if digest not in (None, found):
                 return f"sees other content than the driver in the {role} {location}. {_REMEDY}"
         return None
@@ -57,9 +59,9 @@ class Requirements:
 _REMEDY = "Every worker needs the same files at the same place, and its own credentials for them."
 
 
-def version_fault(found: object, wanted: str) -> str | None:
+def version_problem(found: object, wanted: str) -> str | None:
     if isinstance(found, Exception):
-        return f"cannot import distscore ({described(found)}). Install version {wanted} there."
+        return f"cannot import distscore ({describe_error(found)}). Install version {wanted} there."
     return None if found == wanted else f"has distscore {found}, and the driver has {wanted}. Install the same on both."
 
 
@@ -78,16 +80,16 @@ class Inspected:
     requirements: Requirements
 
     def __call__(self, item: Any) -> Any:
-        fault = _first_fault(self.requirements)
-        if fault is None:
+        problem = _first_fault(self.requirements)
+        if problem is None:
             outcome = self.function(item)
-            inputs = (mark.location for mark in self.requirements.landmarks if mark.role == "input")
+            inputs = (mark.location for mark in self.requirements.sample_files if mark.role == "input")
             if all(is_remote(location) or os.path.exists(location) for location in inputs):
                 return outcome
-            fault = self.requirements.fault() or "lost sight of the job's files for a while."
+            problem = self.requirements.problem() or "lost sight of the job's files for a while."
         from distributed import get_worker
 
-        return RunError(f"The worker {get_worker().address} {fault}")
+        return RunError(f"The worker {get_worker().address} {problem}")
 
 
-_first_fault = lru_cache(maxsize=16)(Requirements.fault)
+_first_fault = lru_cache(maxsize=16)(Requirements.problem)

@@ -21,9 +21,9 @@ from distscore.core.errors import InputError, RunError, unknown
 from distscore.core.paths import refuse_credentials
 from distscore.core.threads import cores
 from distscore.engine.executors.attempts import Attempt, Deliver, Item, Outcome, Workers, call_packed, hand_over, packed
-from distscore.engine.executors.link import Access
-from distscore.engine.memory import Projection, bytes_available
-from distscore.engine.retries import USUAL_SECONDS
+from distscore.engine.executors.connection import ClusterAccess
+from distscore.engine.memory import MemoryProjection, bytes_available
+from distscore.engine.retries import DEFAULT_PATIENCE_SECONDS
 from distscore.engine.store.lease import Lease
 
 LOCAL_SCHEDULERS = ("threads", "processes", "synchronous")
@@ -40,7 +40,7 @@ class Cluster(Protocol):
 
     def require_usable(self) -> None: ...
 
-    def open(self) -> AbstractContextManager[Access]:
+    def open(self) -> AbstractContextManager[ClusterAccess]:
         """Start the cluster, unless it is one that is always there."""
 
 
@@ -83,33 +83,41 @@ class ExecutionOptions:
         return bool(self.resolved == "processes")
 
     @property
-    def patience(self) -> float:
+    def patience_seconds(self) -> float:
         """How many seconds a job waits for a store, a scheduler or workers that have gone."""
-        return USUAL_SECONDS if self.cluster is None else self.cluster.patience_seconds
+        return DEFAULT_PATIENCE_SECONDS if self.cluster is None else self.cluster.patience_seconds
 
-    def local_workers(self, projection: Projection) -> int:
+    def local_workers(self, projection: MemoryProjection) -> int:
         """As many as were asked for and fit in memory."""
         wanted = 1 if self.resolved == "synchronous" else self.workers or cores()
         return projection.workers_within(bytes_available(self.memory), wanted, processes=self.uses_processes)
 
     @contextmanager
-    def open(self, projection: Projection, lease: Lease, inputs: Iterable[Mapping[str, Any]]) -> Iterator[Workers]:
+    def open(
+        self, projection: MemoryProjection, lease: Lease, inputs: Iterable[Mapping[str, Any]]
+    ) -> Iterator[Workers]:
         """Start or join the workers, unless the job cannot run on them. `inputs` lists each input's files."""
         if not self.is_local:
             from distscore.engine.executors import remote
 
-            with self.cluster.open() if self.cluster else nullcontext(Access(self.resolved, self.security)) as access:
+            with (
+                self.cluster.open()
+                if self.cluster
+                else nullcontext(ClusterAccess(self.resolved, self.security)) as access
+            ):
                 limit = None if self.memory is None else bytes_available(self.memory)
-                with remote.joined(access, lease, self.patience, inputs, partial(projection.fault, limit)) as workers:
+                with remote.connect(
+                    access, lease, self.patience_seconds, inputs, partial(projection.problem, limit)
+                ) as workers:
                     yield workers
         elif self.uses_processes:
-            with closing(_Processes(self.local_workers(projection), self.patience, lease)) as processes:
+            with closing(_Processes(self.local_workers(projection), self.patience_seconds, lease)) as processes:
                 yield processes
         else:
             pool = ThreadPoolExecutor(self.local_workers(projection))
             get = dask.local.get_sync if self.resolved == "synchronous" else partial(dask.threaded.get, pool=pool)
             try:
-                yield _InProcess(get, self.patience)
+                yield _InProcess(get, self.patience_seconds)
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)
 
@@ -136,10 +144,10 @@ def _boxed(task: Callable[[], Any]) -> list[Any]:
 @dataclass(frozen=True)
 class _InProcess(Workers):
     get: Callable[..., Any]
-    patience: float
+    patience_seconds: float
 
     def run(self, function: Callable[[Item], Outcome], items: Sequence[Item], deliver: Deliver[Item, Outcome]) -> None:
-        attempt = Attempt(function, self.patience)
+        attempt = Attempt(function, self.patience_seconds)
         tasks = {number: partial(attempt, item) for number, item in enumerate(items)}
         _compute(self.get, tasks, lambda number, outcome: hand_over([(items[number], outcome)], deliver))
 
@@ -147,8 +155,8 @@ class _InProcess(Workers):
 class _Processes(Workers):
     """One death breaks a whole pool, so another takes its place, for as long as that gets anything done."""
 
-    def __init__(self, count: int, patience: float, lease: Lease) -> None:
-        self._count, self._patience, self._lease = count, patience, lease
+    def __init__(self, count: int, patience_seconds: float, lease: Lease) -> None:
+        self._count, self._patience_seconds, self._lease = count, patience_seconds, lease
         self._pool = self._new_pool()
 
     def run(self, function: Callable[[Item], Outcome], items: Sequence[Item], deliver: Deliver[Item, Outcome]) -> None:
@@ -156,7 +164,7 @@ class _Processes(Workers):
             del tasks[number]
             hand_over([(items[number], pickle.loads(outcome))], deliver)
 
-        shared, fruitless = packed(Attempt(function, self._patience)), 0
+        shared, fruitless = packed(Attempt(function, self._patience_seconds)), 0
         tasks = {number: partial(call_packed, shared, item) for number, item in enumerate(items)}
         while left := len(tasks):
             try:
@@ -169,7 +177,7 @@ class _Processes(Workers):
                         f"Worker processes keep dying at or just after {items[min(tasks)]}, perhaps for lack of "
                         "memory. Finished units are kept; run the job again to resume."
                     ) from error
-                self._lease.complain("A worker process died, so new ones are starting.")
+                self._lease.warn("A worker process died, so new ones are starting.")
                 self.close()
                 self._pool = self._new_pool()
 

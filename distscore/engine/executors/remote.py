@@ -22,13 +22,13 @@ from distscore.engine.executors.attempts import (
     hand_over,
     packed,
 )
-from distscore.engine.executors.inspection import Inspected, Requirements, version_fault
-from distscore.engine.executors.link import TICK_SECONDS, Access, DisconnectedError, Link
-from distscore.engine.retries import described
+from distscore.engine.executors.connection import TICK_SECONDS, ClusterAccess, DisconnectedError, SchedulerConnection
+from distscore.engine.executors.inspection import Inspected, Requirements, version_problem
+from distscore.engine.retries import describe_error
 from distscore.engine.store.lease import Lease
 from distscore.engine.store.status import lease_name
 
-MemoryFault: TypeAlias = Callable[[int | None, int], str | None]  # from a worker's memory limit and threads
+MemoryProblem: TypeAlias = Callable[[int | None, int], str | None]  # from a worker's memory limit and threads
 
 _QUEUED_PER_THREAD, _FEWEST_QUEUED = 4, 8
 # A task costs the scheduler and the driver up to 10 ms, so the more threads they feed, the longer it must be.
@@ -39,26 +39,30 @@ _MOST_LOSSES = 10
 
 
 @contextmanager
-def joined(
-    access: Access, lease: Lease, patience: float, inputs: Iterable[Mapping[str, Any]], memory_fault: MemoryFault
+def connect(
+    access: ClusterAccess,
+    lease: Lease,
+    patience_seconds: float,
+    inputs: Iterable[Mapping[str, Any]],
+    memory_problem: MemoryProblem,
 ) -> Iterator[Workers]:
     """A cluster that has workers, all of which can run the job."""
-    requirements = Requirements.of(inputs, f"{lease.work.location}/{lease_name(lease.number)}", patience)
-    with closing(Link(access, lease, patience)) as link:
-        link.connect()
-        cluster = _Cluster(link, lease, requirements)
-        cluster.despite_disconnection(partial(cluster.require_sound_workers, memory_fault))
+    requirements = Requirements.of(inputs, f"{lease.work.location}/{lease_name(lease.number)}", patience_seconds)
+    with closing(SchedulerConnection(access, lease, patience_seconds)) as connection:
+        connection.connect()
+        cluster = _Cluster(connection, lease, requirements)
+        cluster.despite_disconnection(partial(cluster.require_fit_workers, memory_problem))
         yield cluster
 
 
 class _Cluster(Workers):
-    def __init__(self, link: Link, lease: Lease, requirements: Requirements) -> None:
-        self.link, self.lease, self._requirements = link, lease, requirements
+    def __init__(self, connection: SchedulerConnection, lease: Lease, requirements: Requirements) -> None:
+        self.connection, self.lease, self._requirements = connection, lease, requirements
         self.losses = 0  # of the scheduler, since a task last finished
 
     def run(self, function: Callable[[Item], Outcome], items: Sequence[Item], deliver: Deliver[Item, Outcome]) -> None:
-        shared = packed(Inspected(Attempt(function, self._requirements.patience), self._requirements))
-        self.link.on_tick = partial(deliver, [])
+        shared = packed(Inspected(Attempt(function, self._requirements.patience_seconds), self._requirements))
+        self.connection.on_tick = partial(deliver, [])
         self.despite_disconnection(_Window(self, shared, items, deliver).drain)
 
     def despite_disconnection(self, action: Callable[[], None]) -> None:
@@ -69,17 +73,19 @@ class _Cluster(Workers):
                 self.losses += 1
                 if self.losses == _MOST_LOSSES:
                     raise RunError(
-                        f"The connection to the scheduler at {self.link.address} broke {_MOST_LOSSES} times with no "
+                        f"The connection to the scheduler at {self.connection.address} broke {_MOST_LOSSES} times with no "
                         "work done between. Finished units are kept; run the job again to resume."
                     ) from error
-                self.lease.complain(f"Lost the scheduler at {self.link.address}. The job goes on when it is back.")
-                self.link.reconnect()
+                self.lease.warn(f"Lost the scheduler at {self.connection.address}. The job goes on when it is back.")
+                self.connection.reconnect()
 
-    def require_sound_workers(self, memory_fault: MemoryFault) -> None:
-        self.link.await_workers()
-        workers = self.link.ask(partial(self.link.client.scheduler.identity, n_workers=-1))["workers"]
-        faults = {address: memory_fault(about["memory_limit"], about["nthreads"]) for address, about in workers.items()}
-        _raise_for(faults, InputError)
+    def require_fit_workers(self, memory_problem: MemoryProblem) -> None:
+        self.connection.await_workers()
+        workers = self.connection.ask(partial(self.connection.client.scheduler.identity, n_workers=-1))["workers"]
+        problems = {
+            address: memory_problem(about["memory_limit"], about["nthreads"]) for address, about in workers.items()
+        }
+        _raise_for(problems, InputError)
         self.inspect()
 
     def inspect(self) -> None:
@@ -87,20 +93,22 @@ class _Cluster(Workers):
         with suppress(TimeoutError):
             # A function of the standard library, since a worker may lack ours.
             versions = self._on_every_worker(pkgutil.resolve_name, "distscore:__version__")
-            _raise_for({worker: version_fault(found, self._requirements.version) for worker, found in versions.items()})
-            faults = self._on_every_worker(self._requirements.fault)
-            _raise_for({worker: fault for worker, fault in faults.items() if isinstance(fault, str)})
+            _raise_for(
+                {worker: version_problem(found, self._requirements.version) for worker, found in versions.items()}
+            )
+            problems = self._on_every_worker(self._requirements.problem)
+            _raise_for({worker: problem for worker, problem in problems.items() if isinstance(problem, str)})
 
     def _on_every_worker(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
-        request = partial(self.link.client.run, function, *arguments, on_error="return")
-        answers = self.link.ask(request, _INSPECTION_SECONDS)
+        request = partial(self.connection.client.run, function, *arguments, on_error="return")
+        answers = self.connection.ask(request, _INSPECTION_SECONDS)
         return {worker: answer for worker, answer in answers.items() if not isinstance(answer, OSError)}
 
 
-def _raise_for(faults: Mapping[str, str | None], kind: type[Exception] = RunError) -> None:
-    if unsound := sorted(worker for worker, fault in faults.items() if fault):
-        others = f" Also unfit: {len(unsound) - 1:,} of the other {len(faults) - 1:,}." if len(unsound) > 1 else ""
-        raise kind(f"The worker {unsound[0]} {faults[unsound[0]]}{others}")
+def _raise_for(problems: Mapping[str, str | None], kind: type[Exception] = RunError) -> None:
+    if unsound := sorted(worker for worker, problem in problems.items() if problem):
+        others = f" Also unfit: {len(unsound) - 1:,} of the other {len(problems) - 1:,}." if len(unsound) > 1 else ""
+        raise kind(f"The worker {unsound[0]} {problems[unsound[0]]}{others}")
 
 
 class _Window(Generic[Item, Outcome]):
@@ -112,7 +120,7 @@ class _Window(Generic[Item, Outcome]):
     def __init__(
         self, cluster: _Cluster, shared: bytes, items: Sequence[Item], deliver: Deliver[Item, Outcome]
     ) -> None:
-        self._cluster, self._link, self._shared, self._deliver = cluster, cluster.link, shared, deliver
+        self._cluster, self._connection, self._shared, self._deliver = cluster, cluster.connection, shared, deliver
         self._waiting = deque(items)
         self._running: dict[Any, list[Item]] = {}
         self._seconds_per_item = float("inf")
@@ -121,15 +129,15 @@ class _Window(Generic[Item, Outcome]):
         self._is_trial = False
 
     def drain(self) -> None:
-        self._link.tick()
-        client = self._link.client
+        self._connection.tick()
+        client = self._connection.client
         shared: Any = self._shared
         if len(shared) > _LARGEST_INLINE_BYTES:  # then each worker fetches it once
             shared = client.submit(bytes, shared, key=f"shared-{uuid.uuid4().hex}")
         completed = as_completed(loop=client.loop)
         try:
             while self._waiting or self._running or self._suspects:
-                self._link.tick()
+                self._connection.tick()
                 if bundles := self._next_bundles():
                     completed.update(self._submitted(shared, bundles))
                 with completed.thread_condition:
@@ -143,7 +151,7 @@ class _Window(Generic[Item, Outcome]):
 
     @property
     def _threads(self) -> int:
-        return sum(self._link.threads.values())
+        return sum(self._connection.threads.values())
 
     @property
     def _task_seconds(self) -> float:
@@ -164,7 +172,7 @@ class _Window(Generic[Item, Outcome]):
 
     def _submitted(self, shared: Any, bundles: list[list[Item]]) -> list[Any]:
         # The scheduler starts the tasks of one submission in descending order of their keys.
-        batch, client = uuid.uuid4().hex, self._link.client
+        batch, client = uuid.uuid4().hex, self._connection.client
         keys = [f"unit-{batch}-{number:06}" for number in reversed(range(len(bundles)))]
         arguments = [shared] * len(bundles), list(map(pickle.dumps, bundles))
         try:
@@ -180,7 +188,9 @@ class _Window(Generic[Item, Outcome]):
     def _collect(self, futures: list[Any]) -> None:
         if not futures:
             return
-        answers = self._link.ask(partial(self._link.client.gather, {f.key: f for f in futures}, errors="skip"))
+        answers = self._connection.ask(
+            partial(self._connection.client.gather, {f.key: f for f in futures}, errors="skip")
+        )
         outcomes: list[tuple[Item, Any]] = []
         for future in futures:
             if answers.get(future.key) is not None:
@@ -199,14 +209,14 @@ class _Window(Generic[Item, Outcome]):
     def _account_for(self, failed: Any) -> None:
         if failed.status != "error":
             raise DisconnectedError
-        error, bundle = self._link.ask(failed.exception), self._running.pop(failed)
+        error, bundle = self._connection.ask(failed.exception), self._running.pop(failed)
         if not isinstance(error, KilledWorker):
             self._cluster.inspect()
-            raise RunError(f"The cluster failed at {bundle[0]}, with {described(error)}. Finished units are kept.")
+            raise RunError(f"The cluster failed at {bundle[0]}, with {describe_error(error)}. Finished units are kept.")
         if self._is_trial:
             raise RunError(
                 f"The job failed at {bundle[0]}: every worker that ran it died, lastly {error.last_worker.address}. "
                 "They may lack the memory or the wall time for it. Finished units are kept."
             )
-        self._cluster.lease.complain(f"Several workers died while they held {bundle[0]}, so it will run alone.")
+        self._cluster.lease.warn(f"Several workers died while they held {bundle[0]}, so it will run alone.")
         self._suspects += bundle

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from distscore.core.paths import file_system, is_remote
-from distscore.engine.retries import RetryPolicy, described, is_transient
+from distscore.engine.retries import RetryPolicy, describe_error, is_transient
 
 Outcome = TypeVar("Outcome")
 
@@ -27,7 +27,7 @@ class Folder(ABC):
 
     def __init__(self, location: str) -> None:
         self.location = location
-        self.patience = RetryPolicy()
+        self.retry = RetryPolicy()
 
     @abstractmethod
     def files(self, within: str = "") -> list[str]:
@@ -78,7 +78,7 @@ class LocalFolder(Folder):
         self.path = Path(location)
 
     def files(self, within: str = "") -> list[str]:
-        tree = self.patience(lambda: list(os.walk(self.path / within, onerror=_raise_unless_absent)))
+        tree = self.retry(lambda: list(os.walk(self.path / within, onerror=_raise_unless_absent)))
         files = [f"{folder}/{name}" for folder, _, names in tree for name in names]
         links = filter(os.path.islink, (f"{folder}/{name}" for folder, names, _ in tree for name in names))
         return sorted(path.removeprefix(f"{self.path}/") for path in (*files, *links))
@@ -88,13 +88,13 @@ class LocalFolder(Folder):
 
     def read(self, name: str, span: slice = slice(None)) -> bytes | None:
         with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            return self.patience(partial(_read_span, self.path / name, span))
+            return self.retry(partial(_read_span, self.path / name, span))
         return None
 
     def write(self, name: str, content: bytes) -> None:
         draft = self._made_room_for(name).with_name(f"draft-{uuid.uuid4().hex}")
         try:
-            self.patience(partial(draft.write_bytes, content))
+            self.retry(partial(draft.write_bytes, content))
             draft.replace(self.path / name)
         finally:
             draft.unlink(missing_ok=True)
@@ -147,33 +147,33 @@ class RemoteFolder(Folder):
 
     def files(self, within: str = "") -> list[str]:
         with suppress(FileNotFoundError):
-            found = self._asked(self._system.find, within)
+            found = self._request(self._system.find, within)
             return sorted(name[len(self._path) + 1 :] for name in found if name.startswith(f"{self._path}/"))
         return []
 
     def is_occupied(self) -> bool:
         with suppress(FileNotFoundError):
-            return bool(self._asked(self._system.ls, ""))
+            return bool(self._request(self._system.ls, ""))
         return False
 
     def read(self, name: str, span: slice = slice(None)) -> bytes | None:
         with suppress(FileNotFoundError):
-            return bytes(self._asked(self._system.cat_file, name, start=span.start, end=span.stop))
+            return bytes(self._request(self._system.cat_file, name, start=span.start, end=span.stop))
         return None
 
     def write(self, name: str, content: bytes) -> None:
-        self._asked(self._system.pipe_file, name, bytes(content))
+        self._request(self._system.pipe_file, name, bytes(content))
 
     def create(self, name: str, content: bytes) -> None:
         try:
-            self._asked(self._system.pipe_file, name, content, mode="create")
+            self._request(self._system.pipe_file, name, content, mode="create")
         except FileExistsError:
             if self.read(name) != content:  # or else our own request was repeated, after its answer was lost
                 raise
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            self._asked(self._system.rm_file, name)
+            self._request(self._system.rm_file, name)
 
     def prune(self) -> None:
         """In an object store, a folder is there only while it holds a file."""
@@ -186,12 +186,12 @@ class RemoteFolder(Folder):
             for start in range(0, len(names), _REQUESTS_AT_ONCE):
                 yield from pool.map(action, names[start : start + _REQUESTS_AT_ONCE])
 
-    def _asked(self, request: Callable[..., Any], name: str, *content: bytes, **options: Any) -> Any:
+    def _request(self, request: Callable[..., Any], name: str, *content: bytes, **options: Any) -> Any:
         try:
-            return self.patience(partial(request, f"{self._path}/{name}".rstrip("/"), *content, **options))
+            return self.retry(partial(request, f"{self._path}/{name}".rstrip("/"), *content, **options))
         except (FileNotFoundError, FileExistsError):
             raise
         except Exception as error:  # each store's client has errors of its own, which may quote credentials
             is_refusal = isinstance(error, PermissionError | NotImplementedError)
             kind = PermissionError if is_refusal else ConnectionError if is_transient(error) else OSError
-            raise kind(f"{self.location} answered with {described(error)}") from None
+            raise kind(f"{self.location} answered with {describe_error(error)}") from None

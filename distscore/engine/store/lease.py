@@ -16,10 +16,10 @@ from distscore.core.paths import redacted
 from distscore.engine.store.folder import Folder, LocalFolder, folder_at
 from distscore.engine.store.status import (
     EXPIRY_SECONDS,
-    Latest,
-    Record,
+    LatestLease,
+    LeaseRecord,
     Status,
-    latest,
+    latest_lease,
     lease_name,
     process_identity,
     this_machine,
@@ -44,10 +44,12 @@ class SupersededError(RunError):
 
 
 class Lease:
-    def __init__(self, work: Folder, number: int, record: Record) -> None:
+    def __init__(self, work: Folder, number: int, record: LeaseRecord) -> None:
         self.work, self.number, self.record = work, number, record
         self.is_handed_over = False
-        self._impatient = folder_at(work.location)  # a beat that waited for the store would hold up the driver's exit
+        self._without_retries = folder_at(
+            work.location
+        )  # a beat that waited for the store would hold up the driver's exit
         self._reason_to_stop: BaseException | None = None
         self._confirmed = time.time()  # not the monotonic clock, which stands still while a laptop sleeps
         self._changing, self._writing = threading.Lock(), threading.Lock()
@@ -55,7 +57,7 @@ class Lease:
     @classmethod
     def take(cls, work: Folder, submission: str | None = None, keepers: Sequence[int] = ()) -> "Lease":
         """Take an output that no live driver holds or, given a submission, take the place of its last driver."""
-        before = latest(work)
+        before = latest_lease(work)
         if submission is not None:
             _require_wanted(before, submission)
         elif before is not None and before.status.is_active:
@@ -67,7 +69,7 @@ class Lease:
             status = replace(status, error=earlier.error, batch_job=earlier.batch_job, log=earlier.log)
         status = replace(status, host=socket.gethostname(), pid=os.getpid(), updated=time.time())
         processes = [process_identity(pid) for pid in (os.getpid(), *keepers)]
-        record = Record(status, submission or uuid.uuid4().hex, None, this_machine(), processes)
+        record = LeaseRecord(status, submission or uuid.uuid4().hex, None, this_machine(), processes)
         try:
             work.create(lease_name(number), record.encoded())
         except FileExistsError:
@@ -85,7 +87,7 @@ class Lease:
         self.note(**changes)
         self.is_handed_over = True
 
-    def complain(self, message: str) -> None:
+    def warn(self, message: str) -> None:
         """Tell of trouble that the job may get over."""
         log.warning("%s", message)
         self.note(error=message[:_LONGEST_ERROR])
@@ -111,7 +113,7 @@ class Lease:
 
     def renew(self) -> None:
         """Store the status, unless another driver has taken over."""
-        self.work.patience(self._beat)
+        self.work.retry(self._beat)
 
     @contextmanager
     def renewed(self) -> Iterator[None]:
@@ -145,7 +147,7 @@ class Lease:
 
     def _beat(self) -> None:
         with self._writing:
-            now = latest(self._impatient)
+            now = latest_lease(self._without_retries)
             if now is None or (now.number, now.record.submission) != (self.number, self.record.submission):
                 self._reason_to_stop = SupersededError()
                 raise self._reason_to_stop
@@ -153,10 +155,10 @@ class Lease:
                 self.interrupt(CancelledError())
             self._confirmed = time.time()
             self.note(updated=self._confirmed)
-            self._impatient.write(lease_name(self.number), self.record.encoded())
+            self._without_retries.write(lease_name(self.number), self.record.encoded())
 
 
-def _require_wanted(before: Latest | None, submission: str) -> None:
+def _require_wanted(before: LatestLease | None, submission: str) -> None:
     if before is None or before.record.submission != submission:
         raise SupersededError
     if before.is_cancelled:

@@ -4,7 +4,7 @@ OUT                            the result, which opens only once it is whole
 OUT.partial/distscore-leases/  marks the folder as ours, and says who is writing it
 OUT.partial/FINGERPRINT/       the checkpoints of one job, on one input, by one version of the code
 OUT.partial/spills/            what units hand to later ones, or to the result
-OUT.partial/EDITION/           the digests of a large input, as its files were stamped
+OUT.partial/STAMP_KEY/         the digests of a large input, as its files were stamped
 
 Users keep files of their own in these folders, so only files that are known to be ours are ever removed.
 """
@@ -20,11 +20,11 @@ from typing import Any
 import distscore
 from distscore.core.errors import DistscoreError, InputError, RunError, listed, printable
 from distscore.core.paths import is_remote, scratch_folder
-from distscore.engine.retries import RetryPolicy, described
+from distscore.engine.retries import RetryPolicy, describe_error
 from distscore.engine.store.folder import LocalFolder, folder_at
 from distscore.engine.store.lease import CancelledError, Lease, SupersededError
 from distscore.engine.store.spills import SPILLS
-from distscore.engine.store.status import LEASES, Status, cancel_name, latest
+from distscore.engine.store.status import LEASES, Status, cancel_name, latest_lease
 
 UNFINISHED_SUFFIX = ".partial"
 ROOT = "zarr.json"  # of a result, without which nothing opens it
@@ -44,20 +44,20 @@ class Output:
         self.location, self.overwrite = location, overwrite
         self.result, self.work = folder_at(location), folder_at(location + UNFINISHED_SUFFIX)
 
-    def use(self, patience: RetryPolicy) -> None:
+    def set_retry_policy(self, policy: RetryPolicy) -> None:
         """A job that is under way waits for a store that fails. Until then, failing at once is more helpful."""
-        self.result.patience = self.work.patience = patience
+        self.result.retry = self.work.retry = policy
 
     def attributes(self) -> dict[str, Any] | None:
         """Those of the result that is here, if there is one."""
-        with self._reaching():
+        with self._explaining_errors():
             return attributes_in(self.result.read(ROOT))
 
     def status(self) -> Status:
-        with self._reaching():
-            lease = latest(self.work)
+        with self._explaining_errors():
+            lease = latest_lease(self.work)
             if lease is not None and lease.status.state == "lost":  # or it ended just after its lease was read
-                lease = latest(self.work)
+                lease = latest_lease(self.work)
         if lease is not None and lease.status.is_active:
             return lease.status
         result = self.attributes()
@@ -70,13 +70,13 @@ class Output:
 
     def queued(self) -> Status | None:
         """The status, if the driver is said to be waiting in a batch queue."""
-        with self._reaching():
-            lease = latest(self.work)
+        with self._explaining_errors():
+            lease = latest_lease(self.work)
         return lease.status if lease is not None and lease.status.state == "queued" else None
 
     def request_cancel(self) -> None:
-        with self._reaching():
-            if (lease := latest(self.work)) is not None:
+        with self._explaining_errors():
+            if (lease := latest_lease(self.work)) is not None:
                 self.work.write(cancel_name(lease.record.submission), b"")
 
     def holds(self, fingerprint: str) -> bool:
@@ -86,9 +86,9 @@ class Output:
             return False
         if existing.get("fingerprint") == fingerprint:
             return True
-        raise self.taken()
+        raise self.other_result_error()
 
-    def taken(self) -> InputError:
+    def other_result_error(self) -> InputError:
         return InputError(
             f"{self.location} holds the result of another job, or of other input. "
             "Choose another output, or replace it with --overwrite (overwrite=True in Python)."
@@ -96,7 +96,7 @@ class Output:
 
     def require_replaceable(self) -> dict[str, Any] | None:
         """The attributes of the result that is here, if any. Raises if this run can neither use nor replace it."""
-        with self._reaching():
+        with self._explaining_errors():
             is_occupied, existing = self.result.is_occupied(), self.attributes()
             if is_occupied and existing is None and not self._is_half_replaced():
                 raise InputError(f"{self.location} exists and is not a distscore result. Choose another output.")
@@ -113,23 +113,23 @@ class Output:
 
     def claim(self, submission: str | None = None, keepers: Sequence[int] = ()) -> Lease:
         self.require_replaceable()
-        with self._reaching():
+        with self._explaining_errors():
             try:
                 return Lease.take(self.work, submission, keepers)
             except (PermissionError, NotADirectoryError, FileNotFoundError) as error:
                 raise InputError(f"Cannot write {self.location}: {error.strerror or error}.") from error
 
     @contextmanager
-    def held(self, lease: Lease, patience: float = 0.0, *, attended: bool = True) -> Iterator[None]:
+    def held(self, lease: Lease, patience_seconds: float = 0.0, *, attended: bool = True) -> Iterator[None]:
         """Keep the lease while the job runs, and then leave in it how the job ended."""
-        self.use(RetryPolicy(patience, lease.complain))
+        self.set_retry_policy(RetryPolicy(patience_seconds, lease.warn))
         try:
             with lease.renewed():
                 yield
         except SupersededError:
             raise
         except BaseException as error:
-            self.use(RetryPolicy())
+            self.set_retry_policy(RetryPolicy())
             # Someone who watched a job stop before it did any work has no use for a record of that.
             if not (attended and isinstance(error, InputError | KeyboardInterrupt) and self._cleared_if_idle(lease)):
                 lease.end(**_ending(error))
@@ -207,7 +207,7 @@ class Output:
         return False
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -247,4 +247,4 @@ def _in_the_way(foreign: set[str], new: Sequence[str]) -> list[str]:
 def _ending(error: BaseException) -> dict[str, Any]:
     if isinstance(error, CancelledError | KeyboardInterrupt):
         return {"state": "cancelled"}
-    return {"state": "failed", "error": str(error) if isinstance(error, DistscoreError) else described(error)}
+    return {"state": "failed", "error": str(error) if isinstance(error, DistscoreError) else describe_error(error)}

@@ -56,7 +56,7 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Record:
+class LeaseRecord:
     """The content of a lease."""
 
     status: Status
@@ -69,7 +69,7 @@ class Record:
         return json.dumps(asdict(self)).encode()
 
     @classmethod
-    def decoded(cls, content: bytes) -> "Record":
+    def decoded(cls, content: bytes) -> "LeaseRecord":
         keys = _known(cls, json.loads(content))
         return cls(Status(**_known(Status, keys.pop("status"))), **keys)
 
@@ -113,9 +113,9 @@ def cancel_name(submission: str) -> str:
 
 
 @dataclass(frozen=True)
-class Latest:
+class LatestLease:
     number: int
-    record: Record
+    record: LeaseRecord
     is_cancelled: bool
 
     @cached_property
@@ -130,7 +130,7 @@ class Latest:
         return replace(status, units_per_second=None, seconds_left=None, workers=None, waiting_for=None)
 
 
-def latest(work: Folder) -> Latest | None:
+def latest_lease(work: Folder) -> LatestLease | None:
     """The lease that speaks for the job, if there is any."""
     for _ in range(_READS):  # the lease may be in the middle of being created or removed
         names = work.files(LEASES)
@@ -138,7 +138,9 @@ def latest(work: Folder) -> Latest | None:
         if not numbers:
             return None
         with suppress(ValueError, TypeError, KeyError):
-            record = Record.decoded(work.read(lease_name(max(numbers))) or b"")
-            return Latest(max(numbers), record, cancel_name(record.submission) in names)
+            record = LeaseRecord.decoded(work.read(lease_name(max(numbers))) or b"")
+            return LatestLease(max(numbers), record, cancel_name(record.submission) in names)
         time.sleep(_SECONDS_BETWEEN_READS)
-    return Latest(max(numbers), Record(Status("lost", error="The driver's record is damaged.")), is_cancelled=False)
+    return LatestLease(
+        max(numbers), LeaseRecord(Status("lost", error="The driver's record is damaged.")), is_cancelled=False
+    )

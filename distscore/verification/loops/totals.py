@@ -32,13 +32,13 @@ def _sums(values: Array, weights: Array) -> tuple[float, float, float]:
 
 
 @compiled
-def add_census(cells: Array, fates: Array, members: Array, counts: Array, extremes: Array) -> None:
+def add_census(cells: Array, statuses: Array, members: Array, counts: Array, extremes: Array) -> None:
     """Count each fate. For fate 0, add the members to the last count, and keep the most and minus the fewest."""
     for case in range(len(cells)):
         cell = cells[case]
         if cell >= 0:
-            counts[cell, fates[case]] += 1
-            if fates[case] == 0:
+            counts[cell, statuses[case]] += 1
+            if statuses[case] == 0:
                 counts[cell, -1] += members[case]
                 if members[case] > extremes[cell, 0]:
                     extremes[cell, 0] = members[case]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from distscore.core.errors import RunError
-from distscore.engine.retries import described
+from distscore.engine.retries import describe_error
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_QUESTIONS = 30
 _FALSE_STARTS_PER_JOB = 3
 
 
-class Staffing:
+class WorkerJobs:
     def __init__(self, cluster: Any, jobs: int, logs: Path, ended: Callable[[Collection[str]], set[str]]) -> None:
         """`ended` asks the queue. It finds the jobs that end without their workers ever joining."""
         self._cluster, self._jobs, self._logs, self._ended = cluster, jobs, logs, ended
@@ -59,8 +59,8 @@ class Staffing:
             self._cluster.sync(self._top_up, gone)
         except (RuntimeError, OSError, ValueError) as error:
             if not self._has_submitted:
-                raise RunError(f"The queue refused a worker job: {described(error)}") from None
-            log.warning("The queue refused a worker job, which will be tried again: %s", described(error))
+                raise RunError(f"The queue refused a worker job: {describe_error(error)}") from None
+            log.warning("The queue refused a worker job, which will be tried again: %s", describe_error(error))
         finally:
             self._has_submitted = True
 

@@ -11,7 +11,7 @@ from typing import Any
 from dask.utils import format_time
 
 from distscore.core.errors import RunError
-from distscore.engine.retries import described
+from distscore.engine.retries import describe_error
 from distscore.engine.store.lease import Lease
 
 TICK_SECONDS = 0.2
@@ -27,12 +27,12 @@ def _nothing() -> None:
 
 
 @dataclass(frozen=True)
-class Access:
+class ClusterAccess:
     """How to reach a cluster."""
 
     scheduler: Any  # an address, or a Client that is not ours to close
     security: Any = None
-    tend: Callable[[], None] = _nothing  # called about once a second, to replace workers
+    maintain: Callable[[], None] = _nothing  # called about once a second, to replace workers
     may_be_starting: bool = False  # so that a scheduler which is absent at first is waited for
 
 
@@ -40,9 +40,9 @@ class DisconnectedError(Exception):
     """The scheduler has forgotten our tasks."""
 
 
-class Link:
-    def __init__(self, access: Access, lease: Lease, patience: float) -> None:
-        self._access, self._lease, self._patience = access, lease, patience
+class SchedulerConnection:
+    def __init__(self, access: ClusterAccess, lease: Lease, patience_seconds: float) -> None:
+        self._access, self._lease, self._patience_seconds = access, lease, patience_seconds
         self._is_ours = isinstance(access.scheduler, str)
         self.client: Any = None if self._is_ours else access.scheduler
         self.address: str = access.scheduler if self._is_ours else getattr(access.scheduler.scheduler, "address", "")
@@ -50,32 +50,32 @@ class Link:
         self.on_tick: Callable[[], None] = _nothing
         self._poll: concurrent.futures.Future[dict[str, int]] | None = None
         self._polled = self._next_reminder = time.monotonic()
-        self._unanswered: float | None = None  # since when the scheduler has been silent
-        self._unstaffed: float | None = None  # since when it has had no workers
+        self._silent_since: float | None = None  # since when the scheduler has been silent
+        self._no_workers_since: float | None = None  # since when it has had no workers
         self._awaited: str | None = None
 
     def connect(self) -> None:
         if not self._is_ours and self.client.status != "running":
             raise RunError("The Client is closed or has lost its scheduler.")
-        if self._is_ours and (failure := self._dial()):
+        if self._is_ours and (failure := self._try_connecting()):
             if not self._access.may_be_starting:
                 raise RunError(f"Cannot reach a Dask scheduler at {self.address}: {failure}.")
-            self._lease.complain(f"Cannot reach the scheduler at {self.address} yet: {failure}.")
+            self._lease.warn(f"Cannot reach the scheduler at {self.address} yet: {failure}.")
             self.reconnect()
 
     def reconnect(self) -> None:
         """Wait until this scheduler, or another at its address, is there."""
-        self._poll, self.threads, since = None, {}, self._unanswered or time.monotonic()
-        while self._dial() if self._is_ours else self.client.status != "running":
+        self._poll, self.threads, since = None, {}, self._silent_since or time.monotonic()
+        while self._try_connecting() if self._is_ours else self.client.status != "running":
             if not self._is_ours and self.client.status == "closed":
                 raise RunError(
                     "The Client has lost its scheduler. Finished units are kept; run the job again to resume."
                 )
-            self._mind_absence(f"the scheduler at {self.address}", since)
+            self._report_absence(f"the scheduler at {self.address}", since)
             self._lease.raise_if_interrupted()
             self.on_tick()
             time.sleep(TICK_SECONDS)
-        self._unanswered = self._unstaffed = None
+        self._silent_since = self._no_workers_since = None
 
     def close(self) -> None:
         if self._is_ours and self.client is not None:
@@ -110,30 +110,32 @@ class Link:
         now = time.monotonic()
         if self._poll is not None and self._poll.done():
             with suppress(DisconnectedError):
-                self.threads, self._unanswered = self._result_of(self._poll), None
+                self.threads, self._silent_since = self._result_of(self._poll), None
             self._poll = None
             self._lease.note(workers=len(self.threads))
         if self._poll is None and now - self._polled >= (_SECONDS_BETWEEN_POLLS if self.threads else TICK_SECONDS):
-            self._access.tend()
+            self._access.maintain()
             self._poll, self._polled = self._sent(self.client.nthreads), now
-            self._unanswered = self._unanswered or now
-        self._mind_absences(now)
+            self._silent_since = self._silent_since or now
+        self._check_absences(now)
 
-    def _mind_absences(self, now: float) -> None:
-        self._unstaffed = None if self.threads else self._unstaffed or now
-        if self._unanswered is not None and now - self._unanswered > min(_QUIET_SECONDS, self._patience):
-            self._mind_absence(f"the scheduler at {self.address}", self._unanswered)
-        elif self._unstaffed is not None:
-            self._mind_absence(f"workers, since the scheduler at {self.address} has no workers", self._unstaffed)
+    def _check_absences(self, now: float) -> None:
+        self._no_workers_since = None if self.threads else self._no_workers_since or now
+        if self._silent_since is not None and now - self._silent_since > min(_QUIET_SECONDS, self._patience_seconds):
+            self._report_absence(f"the scheduler at {self.address}", self._silent_since)
+        elif self._no_workers_since is not None:
+            self._report_absence(
+                f"workers, since the scheduler at {self.address} has no workers", self._no_workers_since
+            )
         elif self._awaited is not None:
             self._awaited = None
             self._lease.note(waiting_for=None)
 
-    def _mind_absence(self, what: str, since: float) -> None:
+    def _report_absence(self, what: str, since: float) -> None:
         now = time.monotonic()
-        if now - since > self._patience:
+        if now - since > self._patience_seconds:
             raise RunError(
-                f"Gave up after waiting {format_time(self._patience)} for {what}. "
+                f"Gave up after waiting {format_time(self._patience_seconds)} for {what}. "
                 "Finished units are kept; run the job again to resume."
             )
         if now - since > _QUIET_SECONDS and (what != self._awaited or now > self._next_reminder):
@@ -155,16 +157,16 @@ class Link:
                 raise DisconnectedError from error
             raise
 
-    def _dial(self) -> str | None:
+    def _try_connecting(self) -> str | None:
         """Connect afresh, or say why not."""
         from distributed import Client
 
         self.close()
-        options = {"timeout": min(_CONNECT_SECONDS, self._patience), "security": self._access.security}
+        options = {"timeout": min(_CONNECT_SECONDS, self._patience_seconds), "security": self._access.security}
         try:
             self.client = Client(self.address, set_as_default=False, **options)
         except OSError as error:
-            return described(error.__cause__ or error)
+            return describe_error(error.__cause__ or error)
         except Exception as error:  # a malformed address, or certificates that do not fit
-            raise RunError(f"Cannot reach a Dask scheduler at {self.address}: {described(error)}.") from None
+            raise RunError(f"Cannot reach a Dask scheduler at {self.address}: {describe_error(error)}.") from None
         return None
