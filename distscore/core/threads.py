@@ -1,4 +1,4 @@
-"""Who owns the cores: the scheduler does, and libraries that would start threads of their own get one each."""
+"""Threads. The scheduler owns the cores, so BLAS, which would start threads of its own, is limited to one."""
 
 import os
 import threading
@@ -8,14 +8,19 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from threadpoolctl import OpenBLASController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
+
+from distscore._compat.threadpoolctl import release_blas_control
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def on_all_cores(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -28,35 +33,39 @@ def on_all_cores(function: Callable[[Item], Result], items: Sequence[Item]) -> I
 
 
 class _BlasLimit:
-    """BLAS's thread count belongs to the process, so the first caller in lowers it and the last one out restores it."""
+    """BLAS's thread count belongs to the process, so the first caller in lowers it and the last one out restores it.
+
+    A limit that another thread has set with threadpoolctl, and still holds, stays as it is.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._callers = 0
-        self._limit: Any = None
+        self._first_limit: Any = None
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
-        with self._controlling():
-            # Every caller sets it, since a BLAS that uses OpenMP keeps a count for each thread.
-            limit = _blas().limit(limits=1)
-            self._limit = self._limit if self._callers else limit
-            self._callers += 1
+        self._enter()
         try:
             yield
         finally:
-            with self._controlling():
-                self._callers -= 1
-                if not self._callers:
-                    self._limit.restore_original_limits()
+            self._exit()
 
-    @contextmanager
-    def _controlling(self) -> Iterator[None]:
-        """threadpoolctl ignores every thread but the first that set a limit, until that one gives up control."""
+    def _enter(self) -> None:
         with self._lock:
-            OpenBLASController.clear_controlling_thread(force=True)
-            yield
-            OpenBLASController.clear_controlling_thread()
+            # Every caller sets it, since a BLAS that uses OpenMP keeps a count for each thread.
+            limit = _blas().limit(limits=1)
+            release_blas_control()
+            if self._callers == 0:
+                self._first_limit = limit
+            self._callers += 1
+
+    def _exit(self) -> None:
+        with self._lock:
+            self._callers -= 1
+            if self._callers == 0:
+                self._first_limit.restore_original_limits()
+                release_blas_control()
 
 
 @cache

@@ -4,7 +4,6 @@ Loops are serial and release the GIL: Dask owns the threads.
 """
 
 import hashlib
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -12,8 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import IndexDataCacheFile
 from numba.extending import overload, register_jitable
+
+from distscore._compat import numba as numba_internals
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,9 +23,11 @@ INLINE = {"forceinline": True, "error_model": "numpy"}
 def compiled(function: Function) -> Function:
     """Compile a loop that Python calls, and keep its machine code on disk where a folder is writable."""
     loop = numba.njit(nogil=True, error_model="numpy")(function)
+    # A loop is made of the code in its own folder, in this one, and in the helpers that emit instructions.
+    files = (function.__code__.co_filename, __file__, numba_internals.__file__)
+    source_digest = "".join(_digest_of_folder(Path(file).parent) for file in files)
     with suppress(RuntimeError):
-        loop.enable_caching()
-        loop._cache._cache_file = _FilePerSignature(function, loop._cache.cache_path)
+        numba_internals.enable_safe_caching(loop, source_digest)
     return cast(Function, loop)
 
 
@@ -50,30 +52,6 @@ def polymorphic(stub: Function) -> Function:
     return stub
 
 
-class _FilePerSignature:
-    """Closes two holes in numba's cache, each of which would run the wrong code.
-
-    It misses edits to helpers in other files, and it numbers a loop's signatures, so that two processes that compile
-    at once can take the same number. Here a file's name is a digest of its signature and of all the sources.
-    """
-
-    def __init__(self, function: Callable[..., Any], folder: str) -> None:
-        home = Path(function.__code__.co_filename).parent
-        self.folder, self.name = folder, function.__name__
-        self.sources = _digest(home) + _digest(Path(__file__).parent)
-
-    def load(self, key: Any) -> Any:
-        return self._file(key).load(key)
-
-    def save(self, key: Any, code: Any) -> None:
-        with suppress(OSError):  # a full disk costs the next process a compilation, and no more
-            self._file(key).save(key, code)
-
-    def _file(self, key: Any) -> Any:
-        digest = hashlib.sha256(f"{key}{self.sources}".encode()).hexdigest()[:16]
-        return IndexDataCacheFile(self.folder, f"{self.name}-{digest}.{sys.implementation.cache_tag}", self.sources)
-
-
 @cache
-def _digest(folder: Path) -> str:
+def _digest_of_folder(folder: Path) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))).hexdigest()

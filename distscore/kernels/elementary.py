@@ -16,6 +16,8 @@ SQRT_2 = math.sqrt(2)
 
 
 def _by_precision(build: Callable[[np.finfo[Any]], Callable[[Vector], Vector]]) -> Callable[[Vector], Vector]:
+    """A function for compiled code, of which `build` makes one version for float32 and one for float64."""
+
     def stub(x: Vector) -> Vector:
         raise TypeError(f"{build.__name__} exists in compiled code only")
 
@@ -33,7 +35,8 @@ def horner(x: Vector, coefficients: tuple[float, ...]) -> Vector:
 
 
 def exp2_coefficients(degree: int) -> tuple[float, ...]:
-    """Of the polynomial that is nearest to 2**x from -0.5 to 0.5 and exactly 1 at zero, highest power first."""
+    """The polynomial that is nearest to 2**x from -0.5 to 0.5 and exactly 1 at zero, highest power first."""
+    # This is (2**x - 1) / x, in a form that does not cancel near zero.
     slope = Chebyshev.interpolate(
         lambda x: np.log(2) * np.exp2(x / 2) * np.sinc(0.5j * np.log(2) * x / np.pi).real, degree - 1, (-0.5, 0.5)
     )
@@ -81,6 +84,7 @@ def real_power(x: Vector, exponent: float) -> Vector:
 
 @inlined
 def whole_power(x: Vector, exponent: int) -> Vector:
+    """x**exponent, by repeated squaring."""
     value = x if exponent & 1 else zeros(x) + 1
     while exponent > 1:
         exponent >>= 1

@@ -15,8 +15,10 @@ from distscore.kernels.simd import aligned_zeros, lanes
 Precision: TypeAlias = Literal["float64", "float32"]
 
 # Squares of values and bandwidths in this range neither overflow nor vanish, in float64 and in float32.
-SMALLEST, LARGEST = 1e-140, 1e140
-_SMALLEST_SINGLE, _LARGEST_SINGLE = 1e-10, 1e10
+SMALLEST = 1e-140
+LARGEST = 1e140
+_SMALLEST_SINGLE = 1e-10
+_LARGEST_SINGLE = 1e10
 
 # From this many features BLAS is faster than direct differences. Zen subtracts and multiplies on separate pipes,
 # so there the differences cost no more than a product, until a strip outgrows the second-level cache.
@@ -43,6 +45,8 @@ class Runs(NamedTuple):
 
 
 class _Panel(NamedTuple):
+    """A rectangle of the pairs, and the way to measure it."""
+
     measurer: tiles.Measurer
     sources: slice
     points: slice
@@ -90,13 +94,14 @@ def matrix(formula: Formula, sources: Array, points: Array) -> Array:
 def paired(formula: Formula, x: Array, y: Array, x_rows: Array, y_rows: Array) -> Array:
     """The formula's float64 value between x[x_rows[i]] and y[y_rows[i]], as (bandwidth, i)."""
     stored = np.dtype("float32" if x.dtype == y.dtype == np.float32 else "float64")
-    measures, by_distance = np.empty(len(x_rows)), not isinstance(formula, PolynomialFormula)
+    by_distance = not isinstance(formula, PolynomialFormula)
+    measures = np.empty(len(x_rows))
     tiles.measure_pairs(_ready(x, stored), _ready(y, stored), x_rows, y_rows, by_distance, measures)
     return values_of(formula, measures)
 
 
 def values_of(formula: Formula, measures: Array) -> Array:
-    """From squared distances or inner products of any shape, as (bandwidth, ...)."""
+    """The formula's values for squared distances or inner products of any shape, as (bandwidth, ...)."""
     real = np.dtype("float64")
     padded = np.zeros((1, _padded(measures.size, real)))
     padded[0, : measures.size] = measures.ravel()
@@ -109,7 +114,8 @@ def _sums_at(
     formula: Formula, points: Array, sources: Array, weights: Array, ends: Array, spans: Spans, real: np.dtype[Any]
 ) -> Array:
     sums = np.zeros((len(formula.rates), len(ends), len(points)))
-    weights, scratch = _ready(weights, real), _scratch(real)
+    weights = _ready(weights, real)
+    scratch = _scratch(real)
     cached_rows = tiles.cached_rows(sources.shape[1] * real.itemsize)
     for measurer, rows, columns in _panels(formula, points, sources, spans, real):
         first, last = (edge[columns].astype(np.int64) - rows.start for edge in spans)
@@ -122,8 +128,10 @@ def _sums_at(
 
 
 def fits_single(formula: Formula, points: Array, sources: Array, weights: Array) -> bool:
+    """Whether the data and the bandwidths are of sizes whose squares float32 can hold."""
     sizes = [max(-float(data.min()), float(data.max())) for data in (points, sources, weights)]
-    scales = [*filter(None, sizes), *formula.rates**-0.5]
+    scales = [size for size in sizes if size != 0]
+    scales.extend(formula.rates**-0.5)
     return min(scales) >= _SMALLEST_SINGLE and max(scales) <= _LARGEST_SINGLE
 
 
@@ -138,8 +146,8 @@ def _panels(
         points, sources = _centred(points, sources, real)
     strips = aligned_zeros((_padded(len(points), real) // lanes(real), points.shape[1], lanes(real)), real)
     tiles.pack(_ready(points, real), strips)
-    measurer = (tiles.Differences if by_distance else tiles.Dots)(_ready(sources, real), strips)
-    yield _Panel(measurer, slice(0, len(sources)), slice(0, len(points)))
+    measurer_type = tiles.Differences if by_distance else tiles.Dots
+    yield _Panel(measurer_type(_ready(sources, real), strips), slice(0, len(sources)), slice(0, len(points)))
 
 
 def _product_panels(
@@ -149,7 +157,8 @@ def _product_panels(
     points, sources = _ready(points, exact), _ready(sources, exact)
     near_points, near_sources = _centred(points, sources, real) if by_distance else (points, sources)
     near_points, near_sources = _ready(near_points, real), _ready(near_sources, real)
-    point_norms, source_norms = np.zeros(len(points) + lanes(real), real), np.vecdot(near_sources, near_sources)
+    source_norms = np.vecdot(near_sources, near_sources)
+    point_norms = np.zeros(len(points) + lanes(real), real)
     point_norms[: len(points)] = np.vecdot(near_points, near_points)
     # Narrow panels follow a triangle's edge closely; wide ones let BLAS pack the sources less often.
     is_ragged = spans is not None and (np.ptp(spans.first) or np.ptp(spans.last))
@@ -157,7 +166,9 @@ def _product_panels(
         reach = slice(0, len(sources))
         if spans is not None:
             reach = slice(max(0, spans.first[columns].min()), min(len(sources), spans.last[columns].max()))
-        for rows in slices_up_to(reach, _PRODUCT_ROWS) if length(reach) > 0 else ():
+        if length(reach) <= 0:
+            continue
+        for rows in slices_up_to(reach, _PRODUCT_ROWS):
             products = aligned_zeros((length(rows), _padded(length(columns), real) + 16), real)
             with one_blas_thread():
                 np.matmul(near_sources[rows], near_points[columns].T, out=products[:, : length(columns)])
@@ -178,9 +189,8 @@ def centre_of(points: Array) -> Array:
 def _centred(points: Array, sources: Array, real: np.dtype[Any]) -> tuple[Array, Array]:
     """Both sets about one centre, so that an offset costs no digits."""
     centre = centre_of(points).astype(np.result_type(points, sources, real))
-    near_points, near_sources = (
-        np.subtract(data, centre, out=np.empty(data.shape, real)) for data in (points, sources)
-    )
+    near_points = np.subtract(points, centre, out=np.empty(points.shape, real))
+    near_sources = np.subtract(sources, centre, out=np.empty(sources.shape, real))
     return near_points, near_sources
 
 
@@ -192,6 +202,7 @@ def _ready(data: Array, real: np.dtype[Any]) -> Array:
 
 
 def _scratch(real: np.dtype[Any]) -> Array:
+    """A tile, and two more rows in which the loop marks the pairs that count."""
     return aligned_zeros((tiles.TILE_ROWS + 2, lanes(real)), real)
 
 

@@ -7,28 +7,36 @@ precision. Products and sums may fuse; nothing is reordered.
 
 import operator
 from collections.abc import Callable
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.binding import get_host_cpu_features
 from numba import config, types
-from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from distscore._compat.numba import item_pointer
 
 Vector: TypeAlias = Any
 
 
-def _vector_bytes() -> int:
-    """The widest vector of which four running totals, and their operands, stay in registers."""
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-    return 256 if "+avx512f" in features.split(",") else 64
+def _has_avx512() -> bool:
+    """Whether numba compiles for AVX-512. Its settings can override the processor."""
+    if config.CPU_FEATURES is not None:
+        return "+avx512f" in config.CPU_FEATURES.split(",")
+    try:
+        return bool(config.ENABLE_AVX and get_host_cpu_features().get("avx512f"))
+    except RuntimeError:  # LLVM cannot tell on this platform
+        return False
 
 
-VECTOR_BYTES = _vector_bytes()
+# The widest vector of which four running totals, and their operands, stay in registers.
+VECTOR_BYTES = 256 if _has_avx512() else 64
 
 
 def lanes(dtype: np.dtype[Any]) -> int:
+    """How many values of this type a vector holds."""
     return VECTOR_BYTES // dtype.itemsize
 
 
@@ -40,6 +48,7 @@ class VectorType(types.Type):  # type: ignore[misc]
         super().__init__(f"Vector({dtype} x {self.lanes})")
 
     def of(self, element: Any) -> Any:
+        """LLVM's type for a vector of as many lanes, with another type of element."""
         return ir.VectorType(element, self.lanes)
 
     @property
@@ -108,7 +117,8 @@ _lanewise(operator.neg, lambda builder, vector, a: builder.fneg(a))
 @operation
 def sqrt(builder: Any, vector: VectorType, a: Any) -> Any:
     name = f"llvm.sqrt.v{vector.lanes}f{vector.dtype.bitwidth}"
-    return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(a.type, [a.type]), name), [a])
+    function = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(a.type, [a.type]))
+    return builder.call(function, [a])
 
 
 @operation
@@ -129,17 +139,21 @@ def where_less(builder: Any, vector: VectorType, a: Any, b: Any, value: Any) -> 
 
 @operation
 def low_bits_to_exponent(builder: Any, vector: VectorType, a: Any) -> Any:
+    """The power of two whose biased exponent is the lowest bits of `a`."""
     return builder.bitcast(builder.shl(builder.bitcast(a, vector.bits), vector.bits(vector.mantissa_bits)), a.type)
 
 
 @operation
 def exponent_to_low_bits(builder: Any, vector: VectorType, a: Any, onto: Any) -> Any:
+    """`onto`, with the biased exponent of `a` in its lowest bits."""
     exponent = builder.lshr(builder.bitcast(a, vector.bits), vector.bits(vector.mantissa_bits))
     return builder.bitcast(builder.or_(exponent, builder.bitcast(onto, vector.bits)), a.type)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def any_less(_: Any, a: Any, b: Any) -> Any:
+    """Whether a < b in any lane."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         flags = builder.bitcast(builder.fcmp_ordered("<", *values), ir.IntType(a.lanes))
         return builder.icmp_unsigned("!=", flags, flags.type(0))
@@ -155,11 +169,13 @@ def zeros(_: Any, like: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, target: Any) -> Any:
-    kind, index_kind = signature.args[:2]
-    index = cgutils.unpack_tuple(builder, values[1])
-    index = [context.cast(builder, *pair, types.intp) for pair in zip(index, index_kind, strict=True)]
-    array = context.make_array(kind)(context, builder, values[0])
-    return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, array, index), target.as_pointer())
+    """For an intrinsic whose first arguments are an array and a tuple: a pointer to a `target` at that index."""
+    array_type, index_type = signature.args[:2]
+    index = [
+        context.cast(builder, builder.extract_value(values[1], axis), axis_type, types.intp)
+        for axis, axis_type in enumerate(index_type)
+    ]
+    return builder.bitcast(item_pointer(context, builder, array_type, values[0], index), target.as_pointer())
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -185,6 +201,8 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """The reverse of `load`."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, signature, values, vector.reals), align=1)
 
@@ -206,8 +224,6 @@ def add_to(_: Any, totals: Any, index: Any, vector: Any) -> Any:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
     """Zeros that start on a cache line: a vector that straddles two lines takes twice as long to move."""
-    size = dtype.itemsize
-    for length in shape:
-        size *= length
+    size = dtype.itemsize * prod(shape)
     raw = np.zeros(size + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)

@@ -123,6 +123,7 @@ def _inner_product(a: Array, b: Array) -> float:
 
 @compiled
 def measure_pairs(x: Array, y: Array, x_rows: Array, y_rows: Array, by_distance: bool, measures: Array) -> None:
+    """Fill `measures` with the squared distance, or else the inner product, of each listed pair of rows."""
     for pair in range(len(x_rows)):
         a, b = x[x_rows[pair]], y[y_rows[pair]]
         measures[pair] = squared_distance(a, b) if by_distance else _inner_product(a, b)
@@ -199,7 +200,9 @@ def add_sums(
         for strip in range(len(edges)):
             some_from, all_from, all_until, some_until = edges[strip]
             until = min(cached + cached_rows, len(weights), some_until)
-            start, group, column = max(cached, some_from), 0, strip * lanes
+            start = max(cached, some_from)
+            column = strip * lanes
+            group = 0
             while start < until:
                 while element(ends, (group,)) <= start:
                     group += 1
@@ -222,10 +225,13 @@ def _strip_edges(first: Array, last: Array, lanes: int) -> Array:
     edges = np.empty(((len(first) + lanes - 1) // lanes, 4), np.int64)
     for strip in range(len(edges)):
         column = strip * lanes
-        some_from, all_from, all_until, some_until = first[column], first[column], last[column], last[column]
+        some_from = all_from = first[column]
+        all_until = some_until = last[column]
         for point in range(column, min(column + lanes, len(first))):
-            some_from, all_from = min(some_from, first[point]), max(all_from, first[point])
-            all_until, some_until = min(all_until, last[point]), max(some_until, last[point])
+            some_from = min(some_from, first[point])
+            all_from = max(all_from, first[point])
+            all_until = min(all_until, last[point])
+            some_until = max(some_until, last[point])
         edges[strip, 0], edges[strip, 1], edges[strip, 2], edges[strip, 3] = some_from, all_from, all_until, some_until
     return edges
 
@@ -234,6 +240,7 @@ def _strip_edges(first: Array, last: Array, lanes: int) -> Array:
 def _tile_total(
     formula: Formula, rate: float, tile: Array, weights: Array, start: int, stop: int, ragged: bool
 ) -> Vector:
+    """Each point's weighted sum over the tile. If `ragged`, the two rows below the tile bound each point's span."""
     total = zeros(tile)
     for row in range(stop - start):
         values = value(formula, load(tile, (row, 0)), rate)

@@ -26,7 +26,8 @@ from distscore.verification.loops.shuffles import load_wide, magnitude, swapped_
 from distscore.verification.loops.strided import SPARE_ROWS, Strided, fill, strided
 
 # Beyond this many members NumPy sorts faster than the network. With weights it must sort indices, which is slower.
-_NETWORK_MEMBERS, _WEIGHTED_NETWORK_MEMBERS = 256, 1024
+_NETWORK_MEMBERS = 256
+_WEIGHTED_NETWORK_MEMBERS = 1024
 _RUN = 64  # members in a tile, where no network needs them all
 _WIDE = lanes(np.dtype("float64"))
 
@@ -35,12 +36,14 @@ def distance_sums(forecast: Array, observed: Array, weights: Array | None) -> Ar
     """For each case: Σ wᵢ|xᵢ - y|; over i < j, Σ wᵢwⱼ|xᵢ - xⱼ| and Σ wᵢwⱼ; Σ wᵢ; and the members that count."""
     members = forecast.shape[1]
     if members <= (_NETWORK_MEMBERS if weights is None else _WEIGHTED_NETWORK_MEMBERS):
-        network, run = _network(members), members
+        network = _network(members)
+        run = members
     else:
-        network, run = _network(1), _RUN
+        network = _network(1)  # which has no comparators
+        run = _RUN
         forecast, weights = _sorted(forecast, weights)
     source, weighting = _sources(forecast, weights)
-    sums = _zeros(7, source)
+    sums = _zeros(7, source)  # the last two rows carry `reach` and the last member from one tile to the next
     _add_distances(source, weighting, _padded(observed, sums), network, _tiles(run, source), sums)
     return sums[:5, : source.cases]
 
@@ -65,7 +68,9 @@ def _sorted(forecast: Array, weights: Array | None) -> tuple[Array, Array | None
 
 def _sources(forecast: Array, weights: Array | None) -> tuple[Strided, Strided | None]:
     """Weights move with their members, so they share a precision."""
-    return (strided(forecast), None) if weights is None else (strided(forecast, float), strided(weights, float))
+    if weights is None:
+        return strided(forecast), None
+    return strided(forecast, float), strided(weights, float)
 
 
 def _zeros(rows: int, source: Strided) -> Array:
@@ -79,7 +84,7 @@ def _padded(observed: Array, like: Array) -> Array:
 
 
 def _tiles(run: int, source: Strided) -> Array:
-    """One for members and one for their weights."""
+    """A tile for members and another for their weights."""
     return aligned_zeros((2, run + SPARE_ROWS, lanes(source.values.dtype)), source.values.dtype)
 
 
@@ -134,7 +139,8 @@ def _add_distances(
     forecast: Strided, weighting: Strided | None, observed: Array, network: Array, tiles: Array, sums: Array
 ) -> None:
     members, weights = tiles[0], tiles[1]
-    run, width = len(members) - SPARE_ROWS, members.shape[1]
+    run = len(members) - SPARE_ROWS
+    width = members.shape[1]
     for case in range(0, forecast.cases, width):
         for first in range(0, forecast.members, run):
             rows = min(run, forecast.members - first)
@@ -162,9 +168,12 @@ def _add_sorted(
     members: Array, weights: Array, is_weighted: bool, rows: int, lane: int, observed: Array, sums: Array, case: int
 ) -> None:
     """`reach` is Σ wⱼ(x - xⱼ) over the members before x. It grows by neighbours' gaps, so nothing cancels."""
-    y, width = load(observed, (case,)), members.shape[1]
+    y = load(observed, (case,))
+    width = members.shape[1]
     between = within = pairs = count = zeros(sums)
-    before, reach, previous = load(sums, (3, case)), load(sums, (5, case)), load(sums, (6, case))
+    before = load(sums, (3, case))  # the weight of the members before x
+    reach = load(sums, (5, case))
+    previous = load(sums, (6, case))
     for row in range(rows):
         x = load_wide(members, row * width + lane)
         w = load_wide(weights, row * width + lane) if is_weighted else where_less(row, load_wide(weights, lane), 1)
@@ -189,7 +198,8 @@ def _add_moments(
     forecast: Strided, weighting: Strided | None, observed: Array, thresholds: Array, tiles: Array, sums: Array
 ) -> None:
     members, weights = tiles[0], tiles[1]
-    run, width = len(members) - SPARE_ROWS, members.shape[1]
+    run = len(members) - SPARE_ROWS
+    width = members.shape[1]
     weights[:] = 1
     for start in range(0, forecast.cases, width):
         for first in range(0, forecast.members, run):

@@ -4,9 +4,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
+from distscore._compat.numba import counted_loop, flat_pointer, stack_variable
 from distscore.kernels.simd import VECTOR_BYTES, VectorType, operation
 
 SQUARE_BYTES = 64  # of a row of the square that `transpose` moves
@@ -20,8 +20,7 @@ _LANE = ir.IntType(32)
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, offset: Any, target: Any) -> Any:
     """The address of a C-ordered array's value at a flat offset."""
-    start = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(start, [offset]), target.as_pointer())
+    return builder.bitcast(flat_pointer(context, builder, kind, array, offset), target.as_pointer())
 
 
 def _shuffled(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
@@ -30,7 +29,8 @@ def _shuffled(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
 
 
 def _total(builder: Any, vector: Any) -> Any:
-    while (half := vector.type.count // 2) >= 1:
+    while vector.type.count > 1:
+        half = vector.type.count // 2
         halves = (_shuffled(builder, vector, vector, range(start, start + half)) for start in (0, half))
         vector = builder.fadd(*halves)
     return builder.extract_element(vector, _LANE(0))
@@ -109,7 +109,7 @@ def block_distances(_: Any, tile: Any, first: Any, second: Any, width: Any, regi
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array, first, second, width, registers = values
         register = ir.VectorType(ir.DoubleType(), REGISTER_LANES)
-        totals = [cgutils.alloca_once(builder, register) for _ in range(BLOCK_SIDE**2)]
+        totals = [stack_variable(builder, register) for _ in range(BLOCK_SIDE**2)]
         for running in totals:
             builder.store(register(None), running)
 
@@ -119,8 +119,9 @@ def block_distances(_: Any, tile: Any, first: Any, second: Any, width: Any, regi
                 builder.gep(_pointer(context, builder, tile, array, offset, register), [index]), align=1
             )
 
-        with cgutils.for_range(builder, registers) as loop:
-            left, right = ([loaded(start, row, loop.index) for row in range(BLOCK_SIDE)] for start in (first, second))
+        with counted_loop(builder, registers) as index:
+            left = [loaded(first, row, index) for row in range(BLOCK_SIDE)]
+            right = [loaded(second, row, index) for row in range(BLOCK_SIDE)]
             for number, running in enumerate(totals):
                 difference = builder.fsub(left[number // BLOCK_SIDE], right[number % BLOCK_SIDE])
                 square = builder.fmul(difference, difference, flags=["contract"])

@@ -26,7 +26,7 @@ class Strided(NamedTuple):
 
 
 def strided(array: Array, real: Any = None) -> Strided:
-    """From (case, member) or (case, member, feature). float32 stays so, unless `real` says otherwise."""
+    """An array of (case, member) or (case, member, feature). float32 stays so, unless `real` says otherwise."""
     real = real or (np.float32 if array.dtype == np.float32 else np.float64)
     array = np.atleast_3d(array)
     if array.dtype != real or any(step < 0 or step % array.itemsize for step in array.strides):
@@ -39,9 +39,11 @@ def strided(array: Array, real: Any = None) -> Strided:
 @inlined
 def fill(tile: Array, source: Strided, case: int, member: int, rows: int) -> None:
     """Copy to tile[row, lane] the member `member + row` of the case `case + lane`. Spare lanes repeat the last case."""
-    values, lanes = source.values, tile.shape[1]
+    values = source.values
+    lanes = tile.shape[1]
     start = case * source.case_step + member * source.member_step
-    side, is_full = SQUARE_BYTES // tile.itemsize, case + lanes <= source.cases
+    side = SQUARE_BYTES // tile.itemsize
+    is_full = case + lanes <= source.cases
     if source.case_step == 0:
         for row in range(rows):
             store(tile, (row, 0), zeros(tile) + element(values, (start + row * source.member_step,)))

@@ -9,14 +9,16 @@ def add_means(cells: Array, weights: Array, values: Array, totals: Array) -> Non
     """Add to totals[cell, row] the weighted sum, the weight and the count of those values[row] that are not NaN."""
     start = 0
     while start < len(cells):
-        cell, stop = cells[start], start + 1
+        cell = cells[start]
+        stop = start + 1
         while stop < len(cells) and cells[stop] == cell:  # neighbours mostly share a cell
             stop += 1
-        for row in range(len(values) if cell >= 0 else 0):
-            weighted, weight, count = _sums(values[row, start:stop], weights[start:stop])
-            totals[cell, row, 0] += weighted
-            totals[cell, row, 1] += weight
-            totals[cell, row, 2] += count
+        if cell >= 0:
+            for row in range(len(values)):
+                weighted, weight, count = _sums(values[row, start:stop], weights[start:stop])
+                totals[cell, row, 0] += weighted
+                totals[cell, row, 1] += weight
+                totals[cell, row, 2] += count
         start = stop
 
 
@@ -33,7 +35,11 @@ def _sums(values: Array, weights: Array) -> tuple[float, float, float]:
 
 @compiled
 def add_census(cells: Array, statuses: Array, members: Array, counts: Array, extremes: Array) -> None:
-    """Count each fate. For fate 0, add the members to the last count, and keep the most and minus the fewest."""
+    """Add each case to counts[cell, status].
+
+    For a scored case, whose status is 0, also add its members to counts[cell, -1], and keep in extremes[cell] the
+    most members and minus the fewest, so that both merge by a maximum.
+    """
     for case in range(len(cells)):
         cell = cells[case]
         if cell >= 0:

@@ -22,14 +22,15 @@ def without_nan(forecast: Array, observed: Array, scales: Array) -> tuple[Array,
     """The features that the observation and some member have; the members that lack one of those; and a copy of the
     forecast with zero for NaN and for the other features."""
     source = strided(forecast)
-    filled, holes = np.empty(forecast.shape, source.values.dtype), np.zeros(forecast.shape[:2], bool)
+    filled = np.empty(forecast.shape, source.values.dtype)
+    holes = np.zeros(forecast.shape[:2], bool)
     kept = np.equal(observed, observed, order="C")
     _fill_holes(source, np.array(scales), kept, filled, holes)
     return kept, holes, filled
 
 
 def sums_across_cases(formula: Formula, forecast: Array, observed: Array, weights: Array, scales: Array) -> Array:
-    """With a case in each lane: the fastest way for short vectors."""
+    """A kernel's sums, with a case in each lane: the fastest way for short vectors."""
     cases, members, features = forecast.shape
     tile = aligned_zeros((members + 1, features, _LANES), _REAL)
     weight_tile = aligned_zeros((members + SPARE_ROWS, _LANES), _REAL)
@@ -40,7 +41,10 @@ def sums_across_cases(formula: Formula, forecast: Array, observed: Array, weight
 
 
 def squared_distances(forecast: Array, observed: Array, scales: Array) -> Array:
-    """As (case, i, j) for j < i, padded. The observation follows the last member. These add up over features."""
+    """The squared distances between members, as (case, i, j) for j < i, padded.
+
+    The observation follows the last member. The distances of several slabs of features add up.
+    """
     cases, members, features = forecast.shape
     rows = rounded_up(members + 1, BLOCK_SIDE)
     tile = aligned_zeros((rows, min(_RUN, rounded_up(features, _LANES)) + REGISTER_LANES), _REAL)
@@ -50,6 +54,7 @@ def squared_distances(forecast: Array, observed: Array, scales: Array) -> Array:
 
 
 def sums_from_distances(formula: Formula, squared: Array, weights: Array) -> Array:
+    """A kernel's sums, from `squared_distances`."""
     padded = np.zeros((len(squared), squared.shape[2]))
     padded[:, : weights.shape[1]] = weights
     sums = np.zeros((2, len(formula.rates), len(squared)))
@@ -68,7 +73,8 @@ def variogram_sums(
     cases, members, features = forecast.shape
     tile = aligned_zeros((features + 1, rounded_up(members, _LANES)), _REAL)
     pairs = np.ones((0, 0)) if pairs is None else np.require(pairs, float, ["C", "W"])
-    sums, gaps = np.zeros((2, cases)), np.zeros((2, rounded_up(features, _LANES)))
+    sums = np.zeros((2, cases))
+    gaps = np.zeros((2, rounded_up(features, _LANES)))  # the observation, and its gaps from one of its features
     sources = strided(forecast), strided(observed[:, None], float), strided(weights, float)
     _variogram(
         *sources, np.array(scales, float, order="C"), pairs, float(order), rows.start, rows.step, tile, gaps, sums
@@ -91,9 +97,11 @@ def _fill_holes(forecast: Strided, scales: Array, kept: Array, filled: Array, ho
                 member += 1
             kept[case, feature] &= member < forecast.members
         for member in range(forecast.members):
-            row, is_holed = filled[case, member], False
+            row = filled[case, member]
+            is_holed = False
             for feature in range(forecast.features):
-                number, is_kept = _at(forecast, case, member, feature), kept[case, np.uintp(feature)]
+                number = _at(forecast, case, member, feature)
+                is_kept = kept[case, np.uintp(feature)]
                 row[np.uintp(feature)] = number if is_kept and number == number else 0
                 is_holed |= (number != number) & is_kept & (element(scales, (feature,)) > 0)
             holes[case, member] = is_holed
@@ -115,11 +123,10 @@ def _across_cases(
         fill(weights, weighting, start, 0, members)
         for lane in range(min(_LANES, forecast.cases - start)):
             for feature in range(features):
-                scale, column = scales[feature], np.uintp(feature)
+                scale = scales[feature]
                 for member in range(members):
-                    tile[np.uintp(member), column, np.uintp(lane)] = scale * _at(
-                        forecast, start + lane, member, feature
-                    )
+                    number = _at(forecast, start + lane, member, feature)
+                    tile[np.uintp(member), np.uintp(feature), np.uintp(lane)] = scale * number
                 tile[members, feature, lane] = scale * _at(observed, start + lane, 0, feature)
         for bandwidth, rate in enumerate(formula.rates):
             within = zeros(tile)
@@ -191,6 +198,7 @@ def _from_distances(formula: Formula, squared: Array, weights: Array, members: i
 
 @inlined
 def _gap(difference: Vector, order: float) -> Vector:
+    """|difference| to the power `order`."""
     size = magnitude(difference)
     if order == 0.5:
         return sqrt(size)
@@ -223,7 +231,8 @@ def _variogram(
         for row in range(first_row, features, row_step):
             for start in range(0, row, _LANES):
                 store(gaps, (1, start), _gap(load(gaps, (0, start)) - gaps[0, row], order))
-            squares, squared_means = zeros(tile), 0.0
+            squares = zeros(tile)
+            squared_means = 0.0
             for other in range(row):
                 weight = scales[case, row] * scales[case, other]
                 weight *= pairs[row, other] + pairs[other, row] if len(pairs) else 2.0
