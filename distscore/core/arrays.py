@@ -1,6 +1,8 @@
 """Names and small helpers for arrays that every layer uses."""
 
 import sys
+from collections.abc import Sequence
+from math import prod
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -24,7 +26,56 @@ class Source(Protocol):
     def __getitem__(self, box: Box, /) -> Any: ...
 
 
+class StoredArray:
+    """A source, and the blocks in which to read it. A DataArray can hold one, and so give it labels.
+
+    This is what a job's input is. It has `chunks` as a Dask array has, but it does no arithmetic: read a box by
+    indexing it with slices, or all of it with `np.asarray`.
+    """
+
+    __array_ufunc__ = None  # xarray holds an object without converting it if it has this and `__array_function__`
+
+    def __init__(self, source: Source, chunks: Sequence[Sequence[int]]) -> None:
+        self.source = source
+        self.chunks = tuple(map(tuple, chunks))
+        self.shape = tuple(source.shape)
+        self.dtype = source.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def chunksize(self) -> tuple[int, ...]:
+        """The shape of the largest block."""
+        return tuple(map(max, self.chunks))
+
+    def __getitem__(self, box: Box) -> Array:
+        is_box = isinstance(box, tuple) and len(box) == self.ndim
+        if not (is_box and all(isinstance(span, slice) and span.step in (None, 1) for span in box)):
+            raise TypeError(f"A stored array is read with one plain slice for each axis, not with {box!r}.")
+        return unmasked(self.source[explicit_box(box, self.shape)])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[whole_box(self.shape)], dtype)
+
+    def __array_function__(self, *_: Any) -> Any:
+        return NotImplemented
+
+    def __repr__(self) -> str:
+        return f"StoredArray(shape={self.shape}, dtype={self.dtype}, chunksize={self.chunksize})"
+
+
 def is_lazy(data: object) -> bool:
+    """Whether this is a Dask array or a `StoredArray`: one that has `chunks`, and whose values are not in memory."""
+    return isinstance(data, StoredArray) or is_dask(data)
+
+
+def is_dask(data: object) -> bool:
     return _is_instance(data, "dask.array", "Array")
 
 
@@ -47,11 +98,13 @@ def _is_instance(data: object, module: str, name: str) -> bool:
 
 def unmasked(data: Any) -> Array:
     """A plain NumPy array, in which masked values are NaN. `np.asarray` would expose what lies under the mask."""
-    return np.where(data.mask, np.nan, data.data) if is_masked(data) else np.asarray(data)
+    if is_masked(data):
+        return np.where(data.mask, np.nan, data.data)
+    return np.asarray(data)
 
 
 def one_array(name: str, labelled: Any) -> Any:
-    """A DataArray. A Dataset's variables lie along the dimension "variable"."""
+    """A DataArray or Dataset as one DataArray. A Dataset's variables are stacked along the dimension "variable"."""
     if not _is_instance(labelled, "xarray", "Dataset"):
         return labelled
     variables = list(labelled.data_vars.values())
@@ -66,8 +119,12 @@ def as_text(values: Array) -> Array:
 
 
 def as_list(given: Any) -> list[Any]:
-    """For an argument that may be one item, several or None."""
-    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    """An argument that may be one item, several or None, as a list."""
+    if given is None:
+        return []
+    if isinstance(given, list | tuple):
+        return list(given)
+    return [given]
 
 
 def unnamed_dims(count: int) -> tuple[str, ...]:
@@ -76,7 +133,17 @@ def unnamed_dims(count: int) -> tuple[str, ...]:
 
 
 def rounded_up(count: int, step: int) -> int:
+    """The least multiple of `step` that is at least `count`."""
     return count + -count % step
+
+
+def whole_box(shape: Sequence[int]) -> Box:
+    return tuple(slice(0, size) for size in shape)
+
+
+def explicit_box(box: Box, shape: Sequence[int]) -> Box:
+    """The same box, with each start and stop a number within the shape."""
+    return tuple(slice(*span.indices(size)[:2]) for span, size in zip(box, shape, strict=True))
 
 
 def length(span: slice) -> int:
@@ -106,5 +173,5 @@ def anchored_slices(total: int, step: int) -> list[slice]:
 
 
 def power_of_two_below(value: float) -> int:
-    """At least 1. Sizes that follow from the amount of input are rounded so, and then seldom change as it grows."""
+    """The greatest power of two up to `value`, and at least 1. A size rounded so seldom changes as the input grows."""
     return 1 << max(0, int(value).bit_length() - 1)

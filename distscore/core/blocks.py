@@ -1,19 +1,19 @@
-"""Sources that serve any box of an array from its Dask blocks."""
+"""How arrays are cut into blocks, and sources that serve any box of an array from its blocks."""
 
 import threading
 import uuid
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise, product
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 from cachetools import LRUCache, cached
 
-from distscore.core.arrays import Array, Box, Source, length, slices_up_to, unmasked
+from distscore.core.arrays import Array, Box, StoredArray, length, slices_up_to, unmasked
 
 BlockIndex: TypeAlias = tuple[int, ...]
 
@@ -40,6 +40,7 @@ class Grid:
 
     @property
     def counts(self) -> tuple[int, ...]:
+        """The number of blocks along each axis."""
         return tuple(len(edges) - 1 for edges in self.edges)
 
     def __len__(self) -> int:
@@ -49,13 +50,18 @@ class Grid:
         return product(*([slice(*ends) for ends in pairwise(edges)] for edges in self.edges))
 
     def numbered(self, number: int) -> Box:
+        """The box of a block, counted in C order."""
         return self.box(tuple(map(int, np.unravel_index(number, self.counts))))
 
     def resized(self, wanted: float, most: float) -> "Grid":
-        """Blocks over `most` values are cut, from the first axis on; small ones are joined, from the last axis on."""
+        """A grid whose blocks hold at most `most` values, and up to `wanted` where they were smaller.
+
+        Large blocks are cut from the first axis on, and small ones are joined from the last axis on.
+        """
         chunks = self.chunks
         for axis in range(len(chunks)):
-            if (block := prod(map(max, chunks))) > most:
+            block = prod(map(max, chunks))
+            if block > most:
                 longest = most // (block // max(chunks[axis]))
                 chunks[axis] = [length(part) for size in chunks[axis] for part in slices_up_to(slice(0, size), longest)]
         for axis in reversed(range(len(chunks))):
@@ -65,6 +71,7 @@ class Grid:
         return Grid(chunks)
 
     def touched_by(self, box: Box) -> Iterator[BlockIndex]:
+        """The blocks that overlap a box."""
         spans = zip(self.edges, box, strict=True)
         return product(*(range(bisect_right(edges, at.start) - 1, bisect_left(edges, at.stop)) for edges, at in spans))
 
@@ -73,8 +80,12 @@ class Grid:
 
 
 class Blocks(ABC):
+    """A source that puts a box together from the blocks that it touches."""
+
     def __init__(self, grid: Grid, dtype: np.dtype[Any]) -> None:
-        self.grid, self.dtype, self.shape = grid, dtype, grid.shape
+        self.grid = grid
+        self.dtype = dtype
+        self.shape = grid.shape
 
     @abstractmethod
     def block(self, index: BlockIndex) -> Array: ...
@@ -83,15 +94,16 @@ class Blocks(ABC):
         touched = list(self.grid.touched_by(box))
         if len(touched) == 1:
             return self.block(touched[0])[overlap(box, within=self.grid.box(touched[0]))]
-        joined = None
+        shape = [length(span) for span in box]
+        values = None
         for index in touched:
             extent = self.grid.box(index)
             part = self.block(index)[overlap(box, within=extent)]
-            if joined is None:
-                joined = np.empty([length(span) for span in box], part.dtype)
-            joined = joined.astype(np.result_type(joined, part), copy=False)  # masked integers arrive as reals
-            joined[overlap(extent, within=box)] = part
-        return np.empty([length(span) for span in box], self.dtype) if joined is None else joined
+            if values is None:
+                values = np.empty(shape, part.dtype)
+            values = values.astype(np.result_type(values, part), copy=False)  # masked integers arrive as reals
+            values[overlap(extent, within=box)] = part
+        return np.empty(shape, self.dtype) if values is None else values
 
 
 def overlap(box: Box, within: Box) -> Box:
@@ -114,61 +126,66 @@ class ComputedBlocks(Blocks):
         return ComputedBlocks(self.grid, self.dtype, {**self._blocks, **other._blocks})
 
 
-@dataclass(frozen=True)
-class Direct:
-    """A store that is read without a cache, for work that needs each part of it once."""
+class BlockCache:
+    """The latest blocks that one job, or one `compute`, has read. Many units read the same rows.
 
-    store: Source
+    It lives only as long as that work refers to it, so a later run never sees what it holds. It is pickled without
+    its blocks, and all the copies that reach one process are the same object there.
+    """
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.store.shape
+    _living: ClassVar[WeakValueDictionary[str, "BlockCache"]] = WeakValueDictionary()
+    _living_lock = threading.Lock()
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.store.dtype
+    def __init__(self, name: str | None = None) -> None:
+        self._name = name or uuid.uuid4().hex
+        # The condition makes a thread wait for a block that another is reading, in place of reading it too.
+        remember = cached(LRUCache(CACHE_BYTES, _counted_bytes), key=_block_key, condition=threading.Condition())
+        self.read = remember(_read_block)
+        self._living[self._name] = self
 
-    def __getitem__(self, box: Box) -> Array:
-        return unmasked(self.store[box])
+    def clear(self) -> None:
+        self.read.cache_clear()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BlockCache._named, (self._name,)
+
+    @classmethod
+    def _named(cls, name: str) -> "BlockCache":
+        with cls._living_lock:
+            return cls._living.get(name) or cls(name)
 
 
-class StoredBlocks(Blocks):
-    """Blocks read on demand. A process keeps the latest ones, since many units read the same rows."""
+class CachedBlocks(Blocks):
+    """A stored array that is read a whole block at a time, through a cache in which `name` tells it from others."""
 
-    def __init__(self, grid: Grid, store: Source) -> None:
-        super().__init__(grid, store.dtype)
-        self.store = store
-        self.reading = uuid.uuid4().hex  # a later run must not see what this one cached
+    def __init__(self, name: str, array: StoredArray, cache: BlockCache) -> None:
+        super().__init__(Grid(array.chunks), array.dtype)
+        self.name = name
+        self.source = array.source
+        self.cache = cache
 
     def block(self, index: BlockIndex) -> Array:
-        return _read_block(self, index)
+        return self.cache.read(self, index)
 
     @property
     def block_bytes(self) -> int:
         return self.grid.largest_block * self.dtype.itemsize
 
-    @staticmethod
-    def cache_bytes(sources: Sequence["StoredBlocks"]) -> int:
-        """The most that a process keeps of these sources."""
-        most = max([CACHE_BYTES, *(_FEWEST_CACHED_BLOCKS * source.block_bytes for source in sources)])
-        return min(most, sum(prod(source.shape) * source.dtype.itemsize for source in sources))
+
+def most_cached_bytes(sources: Sequence[CachedBlocks]) -> int:
+    """The most that a cache holds of these sources."""
+    largest_block = max((source.block_bytes for source in sources), default=0)
+    total = sum(prod(source.shape) * source.dtype.itemsize for source in sources)
+    return min(total, max(CACHE_BYTES, _FEWEST_CACHED_BLOCKS * largest_block))
 
 
-@cached(
-    LRUCache(CACHE_BYTES, getsizeof=lambda block: min(block.nbytes, CACHE_BYTES // _FEWEST_CACHED_BLOCKS)),
-    key=lambda blocks, index: (blocks.reading, index),
-    condition=threading.Condition(),
-)
-def _read_block(blocks: StoredBlocks, index: BlockIndex) -> Array:
-    return unmasked(blocks.store[blocks.grid.box(index)])
+def _read_block(blocks: CachedBlocks, index: BlockIndex) -> Array:
+    return unmasked(blocks.source[blocks.grid.box(index)])
 
 
-def forget_blocks() -> None:
-    _read_block.cache_clear()
+def _block_key(blocks: CachedBlocks, index: BlockIndex) -> tuple[str, BlockIndex]:
+    return blocks.name, index
 
 
-def store_behind(lazy: Any) -> Source | None:
-    """The stored array of which a Dask array is an unchanged view, if it is one that any thread may read."""
-    key = f"original-{lazy.name}"
-    store: Source | None = lazy.dask.layers.get(key, {}).get(key)
-    return store if type(store).__module__.partition(".")[0] in {"distscore", "xarray", "zarr"} else None
+def _counted_bytes(block: Array) -> int:
+    return min(block.nbytes, CACHE_BYTES // _FEWEST_CACHED_BLOCKS)

@@ -11,15 +11,21 @@ from distscore.core.errors import InputError
 
 
 def number(name: str, value: Any, least: float = -inf, most: float = inf) -> float:
+    """A finite real number within the bounds."""
     value = _unwrapped(value)
     if isinstance(value, Real) and isfinite(value) and least <= float(value) <= most:
         return float(value)
-    span = f" from {least:g} to {most:g}" if most < inf else f" of at least {least:g}" if least > -inf else ""
+    if most < inf:
+        span = f" from {least:g} to {most:g}"
+    elif least > -inf:
+        span = f" of at least {least:g}"
+    else:
+        span = ""
     raise InputError(f"{name} must be a finite number{span}, not {value!r:.80}.")
 
 
 def whole_number(name: str, value: Any, least: int, most: float = inf) -> int:
-    """1e6 will do."""
+    """An integer within the bounds. A float that is whole, such as 1e6, is accepted."""
     value = _unwrapped(value)
     is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if is_whole and not isinstance(value, bool) and least <= value <= most:
@@ -33,7 +39,7 @@ def seed_of(given: Any) -> int:
 
 
 def numbers(name: str, data: Data) -> Any:
-    """A NumPy or Dask array of real numbers."""
+    """An array of real numbers. A lazy array stays lazy, and anything else becomes a NumPy array."""
     if is_lazy(data):
         if np.isnan(data.shape).any():
             raise InputError(f"{name} has chunks of unknown size. Call its compute_chunk_sizes() first.")
@@ -41,7 +47,8 @@ def numbers(name: str, data: Data) -> Any:
     else:
         try:
             values = unmasked(data)
-            values = values.astype(float) if values.dtype == object and values.ndim else values
+            if values.dtype == object and values.ndim:
+                values = values.astype(float)
         except (ValueError, TypeError) as error:
             raise InputError(f"{name} must be a rectangular array of numbers: {error}") from error
     if values.dtype.kind not in "biuf":
@@ -52,9 +59,10 @@ def numbers(name: str, data: Data) -> Any:
 
 
 def reals(name: str, data: Data) -> Array:
-    """In memory, and in float64."""
+    """A NumPy array of float64."""
     return np.asarray(numbers(name, data), float)
 
 
 def _unwrapped(value: Any) -> Any:
+    """The Python number in an array of no dimensions."""
     return np.asarray(value).item() if getattr(value, "shape", None) == () else value

@@ -31,6 +31,7 @@ def require_choice(what: str, value: object, choices: Iterable[object]) -> None:
 
 
 def listed(items: Iterable[object], most: int = 20) -> str:
+    """The first few items between commas, and how many more there are."""
     words = [str(item) for item in items]
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest

@@ -16,6 +16,8 @@ _VERSION_KEYS = ("mtime", "created", "ino", "ETag", "etag", "LastModified", "las
 
 
 class Stamp(NamedTuple):
+    """What a file system tells of a file without reading it."""
+
     size: int
     version: str  # empty where the file system does not tell
 
@@ -44,7 +46,7 @@ def stamps_under(location: str) -> Stamps:
 
 
 def stamp_digest(inputs: Sequence[Stamps]) -> str:
-    """A digest of the stamps. It is a new one each time, unless they would all show that a file was written again."""
+    """A digest that changes when any file is written to. It is random if some file's stamp would not show that."""
     if not all(stamp.version for stamps in inputs for stamp in stamps.values()):
         return uuid.uuid4().hex
     listing = [sorted(stamps.items()) for stamps in inputs]
@@ -73,6 +75,7 @@ class Piece:
 
 
 def pieces(stamps: Stamps) -> Iterator[Piece]:
+    """All the bytes of the files, in order of their names."""
     ranges: list[tuple[str, int, int]] = []
     size = 0
     for location, stamp in sorted(stamps.items()):
@@ -82,7 +85,8 @@ def pieces(stamps: Stamps) -> Iterator[Piece]:
             size += stop - start
             if size >= _PIECE_BYTES or len(ranges) == _PIECE_FILES:
                 yield Piece(tuple(ranges))
-                ranges, size = [], 0
+                ranges = []
+                size = 0
     if ranges:
         yield Piece(tuple(ranges))
 

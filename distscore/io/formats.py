@@ -1,10 +1,14 @@
 """Opens a place as a store of whichever format it has."""
 
+import os
+
 from distscore.core.errors import DistscoreError, InputError
-from distscore.core.paths import file_system
+from distscore.core.paths import file_system, is_remote
 from distscore.io import netcdf, npy
 from distscore.io.stored import Store
 from distscore.io.zarr_store import ZarrStore, is_array_in_group
+
+_MAGIC_BYTES = 4
 
 
 def open_store(location: str, variable: str | None = None) -> tuple[Store, str | None]:
@@ -24,16 +28,23 @@ def is_zarr(location: str) -> bool:
 
 
 def _open(location: str, group: str, name: str | None) -> tuple[Store, str | None]:
-    system, path = file_system(location)
+    if not is_remote(location) and os.path.isfile(location):  # the quick way, since there may be thousands of these
+        with open(location, "rb") as file:
+            return _open_file(location, file.read(_MAGIC_BYTES), group), name
     if is_zarr(location):
         if name is None and is_array_in_group(location):
             location, _, name = location.rpartition("/")
         return ZarrStore(f"{location}/{group}".rstrip("/")), name
+    system, path = file_system(location)
     if not system.exists(path):
         raise InputError(f"{location} does not exist.")
-    with_magic = system.cat_file(path, start=0, end=4)[:4] if system.isfile(path) else None
-    if with_magic == npy.MAGIC:
-        return npy.NpyStore(location), name
-    if with_magic in netcdf.ENGINES:
-        return netcdf.NetcdfStore(location, netcdf.ENGINES[with_magic], group), name
+    start = system.cat_file(path, start=0, end=_MAGIC_BYTES) if system.isfile(path) else b""
+    return _open_file(location, start[:_MAGIC_BYTES], group), name  # a web server may send more than was asked for
+
+
+def _open_file(location: str, magic: bytes, group: str) -> Store:
+    if magic == npy.MAGIC:
+        return npy.NpyStore(location)
+    if magic in netcdf.ENGINES:
+        return netcdf.NetcdfStore(location, netcdf.ENGINES[magic], group)
     raise InputError(f"{location} is not a Zarr store, a NetCDF file (classic or HDF5) or a .npy file.")

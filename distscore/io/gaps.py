@@ -22,7 +22,10 @@ def missing_chunk_error(title: str, box: Box) -> InputError:
 
 @dataclass(frozen=True, eq=False)
 class Gaps:
-    """Reads as an array like the stored one: 0 where the chunk exists, and elsewhere its number, counted from 1."""
+    """A source of the same shape as a stored array, which tells where its chunks are absent.
+
+    A value is 0 where the chunk exists, and otherwise the chunk's number, counted from 1 in C order.
+    """
 
     title: str
     shape: tuple[int, ...]
@@ -40,13 +43,13 @@ class Gaps:
     def __getitem__(self, box: Box) -> Array:
         indices = [np.arange(span.start, span.stop) // chunk for span, chunk in zip(box, self.chunks, strict=True)]
         touched = np.ix_(*(np.arange(index[0], index[-1] + 1) for index in indices))
-        numbers = ((np.ravel_multi_index(touched, self.is_absent.shape) + 1) * self.is_absent[touched]).astype(
-            self.dtype
-        )
+        counted_from_one = np.ravel_multi_index(touched, self.is_absent.shape) + 1
+        numbers = np.where(self.is_absent[touched], counted_from_one, 0).astype(self.dtype)
         if not numbers.any():
             return np.broadcast_to(self.dtype.type(0), [len(index) for index in indices])
         return np.asarray(numbers[np.ix_(*(index - index[0] for index in indices))])
 
     def error(self, number: int) -> InputError:
+        """The error that names the absent chunk with this number."""
         index = tuple(map(int, np.unravel_index(number - 1, self.is_absent.shape)))
         return missing_chunk_error(self.title, chunk_box(index, self.chunks, self.shape))

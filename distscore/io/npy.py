@@ -33,12 +33,16 @@ class _NpyValues:
     def _read(self, box: Box, shape: tuple[int, ...]) -> Array:
         """One read for each run of the box that is contiguous in the file."""
         sizes = [length(span) for span in box]
+        # The last axis that the box does not span. Each index along the axes before it starts another run.
         split = max((axis for axis, size in enumerate(sizes) if size < shape[axis]), default=0)
         values = np.empty(sizes, self.dtype)
         system, path = file_system(self.location)
-        with system.open(path, **({"cache_type": "none"} if is_remote(self.location) else {})) as file:
+        options = {"cache_type": "none"} if is_remote(self.location) else {}
+        with system.open(path, **options) as file:
             for index in np.ndindex(*sizes[:split]):
-                corner = [span.start + (index[axis] if axis < split else 0) for axis, span in enumerate(box)]
+                corner = [span.start for span in box]
+                for axis, step in enumerate(index):
+                    corner[axis] += step
                 file.seek(self.offset + int(np.ravel_multi_index(corner, shape)) * self.dtype.itemsize)
                 run = values[(*index, ...)].reshape(-1).view(np.uint8)
                 if file.readinto(run) != len(run):
@@ -57,7 +61,8 @@ class NpyStore(Store):
             values = _NpyValues(location, file.tell(), shape or (1,), dtype, is_fortran)
         if dtype.kind not in "biuf":
             raise InputError(f"{location} holds values of type {dtype}, and real numbers are needed.")
-        if missing := max(0, values.offset + prod(shape) * dtype.itemsize - system.size(path)):
+        missing = values.offset + prod(shape) * dtype.itemsize - system.size(path)
+        if missing > 0:
             raise InputError(f"{location} is cut short by {missing:,} bytes. Was it still being written?")
         self.variables = {"": StoredVariable(unnamed_dims(len(values.shape)), {}, values)}
 

@@ -1,11 +1,11 @@
 """What every format tells about its arrays."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from distscore.core.arrays import Box, Source
+from distscore.core.arrays import Box, Source, anchored_slices, length
 from distscore.io.files import Stamps, stamp_of
 
 
@@ -25,8 +25,8 @@ class Store(ABC):
     location: str
     variables: Mapping[str, StoredVariable]
 
-    def stamps(self, name: str) -> Stamps:
-        """The files that hold a variable, as they are now."""
+    def stamps(self, names: Sequence[str]) -> Stamps:
+        """The files that hold some variables, as they are now."""
         return {self.location: stamp_of(self.location)}
 
     @abstractmethod
@@ -35,12 +35,20 @@ class Store(ABC):
 
 
 def chunk_counts(shape: tuple[int, ...], chunks: tuple[int, ...]) -> list[int]:
+    """How many chunks of this shape lie along each axis."""
     return [-(-size // max(1, chunk)) for size, chunk in zip(shape, chunks, strict=True)]
 
 
 def chunks_touched(box: Box, chunks: tuple[int, ...]) -> list[range]:
-    """Their numbers along each axis."""
+    """The numbers, along each axis, of the chunks that overlap a box."""
     return [range(span.start // chunk, -(-span.stop // chunk)) for span, chunk in zip(box, chunks, strict=True)]
+
+
+def chunk_lengths(shape: tuple[int, ...], chunks: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
+    """The length of each chunk along each axis, as in a Dask array's `chunks`."""
+    return tuple(
+        tuple(map(length, anchored_slices(size, max(1, chunk)))) for size, chunk in zip(shape, chunks, strict=True)
+    )
 
 
 def chunk_box(index: tuple[int, ...], chunks: tuple[int, ...], shape: tuple[int, ...]) -> Box:

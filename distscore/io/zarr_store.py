@@ -6,40 +6,45 @@ Zarr's fill value of 0 for a mask.
 
 import base64
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import zarr
 
+from distscore._compat.zarr import chunk_namer, dimension_names, shard_index_start, zarr_format
 from distscore.core.arrays import Box, unnamed_dims
 from distscore.core.paths import file_system
 from distscore.io.files import Stamps, stamp_of, stamps_under
 from distscore.io.stored import Store, StoredVariable, chunk_box, chunk_counts
 from distscore.io.zarr_chunks import fastest_reader
 
-_HOLE = 2**64 - 1  # in a shard's index
-_CHECKSUM_BYTES = 4
+# A shard's index holds an offset and a length for each chunk, both of which are this where it was never written.
+_HOLE = 2**64 - 1
+_INDEX_ENTRY_BYTES = 16
 
 
 class ZarrStore(Store):
     def __init__(self, location: str) -> None:
         self.location = location
         node = _opened(location)
-        # Consolidated metadata goes stale, so it serves only to name the arrays of a store that cannot be listed.
-        names = [] if isinstance(node, zarr.Array) else _array_names(location, node)
-        self._arrays: dict[str, Any] = (
-            {"": node} if isinstance(node, zarr.Array) else {name: node[name] for name in names}
-        )
+        self._arrays: dict[str, Any]
+        if isinstance(node, zarr.Array):
+            self._arrays = {"": node}
+        else:
+            self._arrays = {name: node[name] for name in _array_names(location, node)}
         self.variables = {name: _variable(array) for name, array in self._arrays.items()}
 
-    def stamps(self, name: str) -> Stamps:
-        array, folder = self._arrays[name], self._folder(name)
-        metadata = ["zarr.json"] if array.metadata.zarr_format == 3 else [".zarray", ".zattrs"]
+    def stamps(self, names: Sequence[str]) -> Stamps:
+        return {place: stamp for name in names for place, stamp in self._stamps_of_array(name).items()}
+
+    def _stamps_of_array(self, name: str) -> Stamps:
+        folder = self._folder(name)
+        metadata = ["zarr.json"] if zarr_format(self._arrays[name]) == 3 else [".zarray", ".zattrs"]
         places = [*(f"{folder}/{file}" for file in metadata), *self._chunk_files(name)]
         found = stamps_under(folder)
-        if places[0] not in found:
+        if places[0] not in found:  # the store cannot be listed
             for place in places:
                 with suppress(FileNotFoundError):
                     found[place] = stamp_of(place)
@@ -57,9 +62,12 @@ class ZarrStore(Store):
         return f"{self.location}/{name}".rstrip("/")
 
     def _chunk_files(self, name: str) -> dict[str, tuple[int, ...]]:
-        array, folder = self._arrays[name], self._folder(name)
+        """The place of each chunk or shard, whether or not it was written, and its index."""
+        array = self._arrays[name]
+        folder = self._folder(name)
+        chunk_name = chunk_namer(array)
         counts = chunk_counts(array.shape, array.shards or array.chunks)
-        return {f"{folder}/{array.metadata.encode_chunk_key(index)}": index for index in np.ndindex(*counts)}
+        return {f"{folder}/{chunk_name(index)}": index for index in np.ndindex(*counts)}
 
 
 def is_array_in_group(location: str) -> bool:
@@ -80,21 +88,23 @@ def _opened(location: str) -> Any:
 
 
 def _array_names(location: str, group: Any) -> list[str]:
+    """Consolidated metadata goes stale, so it serves only to name the arrays of a store that cannot be listed."""
     with suppress(FileNotFoundError, PermissionError):
-        if names := sorted(group.array_keys()):
+        names = sorted(group.array_keys())
+        if names:
             return names
     return sorted(zarr.open_group(location, mode="r").array_keys())
 
 
 def _dimension_names(array: Any) -> tuple[str, ...] | None:
-    names = array.attrs.get("_ARRAY_DIMENSIONS", getattr(array.metadata, "dimension_names", None))
+    names = array.attrs.get("_ARRAY_DIMENSIONS", dimension_names(array))
     return tuple(names) if names and all(names) else None
 
 
 def _variable(array: Any) -> StoredVariable:
     dims = _dimension_names(array)
     attrs = {key: value for key, value in array.attrs.items() if key != "_ARRAY_DIMENSIONS"}
-    if array.metadata.zarr_format == 2:
+    if zarr_format(array) == 2:
         is_packed = "scale_factor" in attrs or "add_offset" in attrs
         if dims and array.dtype.kind in "iuf" and array.fill_value is not None and (array.fill_value or is_packed):
             attrs["_FillValue"] = array.fill_value
@@ -106,15 +116,14 @@ def _variable(array: Any) -> StoredVariable:
 
 def _holes(array: Any, shard: tuple[int, ...], place: str, size: int) -> Iterator[Box]:
     """The chunks that a shard's index lacks. Zarr offers no way to ask."""
-    codec = array.metadata.codecs[0]
     counts = np.array(array.shards) // array.chunks
-    entries = 16 * int(counts.prod())
-    start = 0
-    if codec.to_dict()["configuration"]["index_location"] == "end":
-        start = size - entries - _CHECKSUM_BYTES * (len(codec.index_codecs) - 1)
+    index_bytes = _INDEX_ENTRY_BYTES * int(counts.prod())
+    start = shard_index_start(array, size, index_bytes)
     system, path = file_system(place)
-    index = system.cat_file(path, start=start, end=start + entries) if start >= 0 else b""
-    is_hole = np.frombuffer(index, "<u8")[::2] == _HOLE if len(index) == entries else np.ones(entries // 16, bool)
+    index = system.cat_file(path, start=start, end=start + index_bytes) if start >= 0 else b""
+    is_hole = np.ones(counts, bool)  # if the file is too short to hold an index
+    if len(index) == index_bytes:
+        is_hole = np.frombuffer(index, "<u8")[::2] == _HOLE
     for within in np.argwhere(is_hole.reshape(counts)):
         box = chunk_box(tuple((shard * counts + within).tolist()), array.chunks, array.shape)
         if all(span.start < span.stop for span in box):

@@ -31,38 +31,53 @@ _SAME_UNITS = {
 
 
 def space_of(forecast: ArrayRoles, besides: Collection[str] = ()) -> ArrayRoles:
-    """The forecast's labels without its members and its values."""
-    array = forecast.array.isel(dict.fromkeys([*forecast.members, *besides], 0), drop=True)
-    hollow = array.copy(deep=False, data=np.broadcast_to(np.float32(0), array.shape))
+    """The space of a forecast's cases: its labels, without its values, its members and the dimensions `besides`."""
+    array = forecast.array
+    dropped = {*forecast.members, *besides}
+    sizes = {dim: size for dim, size in array.sizes.items() if dim not in dropped}
+    # As `isel(drop=True)` would select them, without touching the values.
+    coords = array.coords.to_dataset().isel(dict.fromkeys(dropped, 0), drop=True, missing_dims="ignore").coords
+    hollow = _hollow_array(sizes, coords, array.attrs).rename(array.name)
     roles = {role: name for role, name in forecast.roles.items() if name in hollow.coords}
     return ArrayRoles(forecast.title, hollow, (), roles)
 
 
+def _hollow_array(sizes: Mapping[Any, int], coords: Any, attrs: Mapping[Any, Any]) -> xr.DataArray:
+    """An array that has labels and a shape, and whose values take no memory."""
+    return xr.DataArray(np.broadcast_to(np.float32(0), tuple(sizes.values())), coords, list(sizes), attrs=attrs)
+
+
 def widened(space: ArrayRoles, other: ArrayRoles) -> ArrayRoles:
-    """With the other forecast's start times, leads and stations too. A grid is never widened."""
+    """The space with the other forecast's start times, leads and stations added. A grid is never widened."""
     array = space.array
     for dim in map(str, other.array.dims):
-        own, role = _counterpart(space, other, dim), other.role_of(dim)
+        own = _counterpart(space, other, dim)
+        role = other.role_of(dim)
         if own not in array.indexes or dim not in other.array.indexes or role in GRID_ROLES:
             continue
         new = other.array[dim].values[_positions(other, dim, space, own) < 0]
-        if len(new) and (new.dtype.kind != "f" or role):
-            if units_of(other.array[dim]) != units_of(array[own]) or (new.dtype.kind in "Mm") != (
-                array[own].dtype.kind in "Mm"
-            ):
-                raise InputError(
-                    f"{space.title} and {other.title} store {own!r} in different ways. Use the same units."
-                )
-            labels = np.unique(np.concatenate([array[own].values, new]))
-            coords = {name: one for name, one in array.coords.items() if own not in one.dims}
-            shape = [len(labels) if name == own else size for name, size in array.sizes.items()]
-            coords[own] = xr.DataArray(labels, dims=own, attrs=array[own].attrs)
-            array = xr.DataArray(np.broadcast_to(np.float32(0), shape), coords, array.dims, attrs=array.attrs)
+        is_grid = new.dtype.kind == "f" and role is None
+        if is_grid or not len(new):
+            continue
+        have_same_units = units_of(other.array[dim]) == units_of(array[own])
+        if not have_same_units or _holds_times(new) != _holds_times(array[own].values):
+            raise InputError(f"{space.title} and {other.title} store {own!r} in different ways. Use the same units.")
+        labels = np.unique(np.concatenate([array[own].values, new]))
+        coords = {name: one for name, one in array.coords.items() if own not in one.dims}
+        coords[own] = xr.DataArray(labels, dims=own, attrs=array[own].attrs)
+        array = _hollow_array({**array.sizes, own: len(labels)}, coords, array.attrs)
     return replace(space, array=array, roles={role: name for role, name in space.roles.items() if name in array.coords})
 
 
+def _holds_times(labels: Array) -> bool:
+    return labels.dtype.kind in "Mm"
+
+
 def view_on(space: ArrayRoles, other: ArrayRoles, name: str, own: Mapping[str, Lookup] | None, part: Part) -> View:
-    """How `other` lies on the space. `own` settles the dimensions that the space lacks, such as members."""
+    """How `other`, which is the plan's input `name`, lies on the space.
+
+    `own` has the lookups of the dimensions that the space lacks, such as members.
+    """
     if part == "forecast":
         _require_same_scalars(space, other, [name for role, name in other.roles.items() if role in ("init", "lead")])
     _require_same_scalars(space, other, _LEVELS)
@@ -78,7 +93,10 @@ def view_on(space: ArrayRoles, other: ArrayRoles, name: str, own: Mapping[str, L
 
 
 def require_covered(space: ArrayRoles, other: ArrayRoles, view: View, *, partly: bool) -> None:
-    """Raise unless `other` has every point of the grid and some of the times. It may have other labels `partly`."""
+    """Raise unless `other` has every point of the space's grid, and at least some of its valid times.
+
+    Along any other dimension it must have all the space's labels or, if `partly`, at least one.
+    """
     for dim, lookup in zip(map(str, other.array.dims), view.lookups, strict=True):
         dims = [str(space.array.dims[axis]) for axis in lookup.axes if axis < space.array.ndim]
         if lookup.positions is None or (lookup.positions >= 0).all():
@@ -112,19 +130,30 @@ def require_same_units(first: ArrayRoles, second: ArrayRoles) -> None:
 
 
 def _plain_units(units: str) -> str:
-    """Without the differences of spelling: m/s, m s-1 and m s**-1 are the same."""
-    powers = re.sub(r"/\s*([A-Za-z]+)(\d?)", lambda part: f"{part[1]}-{part[2] or 1}", re.sub(r"[*^]", "", units))
-    plain = re.sub(r"[\s_.]", "", powers)
-    return next((usual for usual, others in _SAME_UNITS.items() if plain.lower() in others), plain)
+    """One spelling of the units, so that m/s, m s-1 and m s**-1 are the same."""
+    plain = re.sub(r"[*^]", "", units)
+    plain = re.sub(r"/\s*([A-Za-z]+)(\d?)", lambda divisor: f"{divisor[1]}-{divisor[2] or 1}", plain)
+    plain = re.sub(r"[\s_.]", "", plain)
+    for usual, spellings in _SAME_UNITS.items():
+        if plain.lower() in spellings:
+            return usual
+    return plain
 
 
 def _counterpart(space: ArrayRoles, other: ArrayRoles, dim: str) -> str:
+    """The space's name for a dimension of `other`: the same name, or else the one with the same role."""
     role = other.role_of(dim)
-    return space.roles.get(role, dim) if role and dim not in space.array.dims else dim
+    if role is None or dim in space.array.dims:
+        return dim
+    return space.roles.get(role, dim)
 
 
 def _goes_by_valid_time(space: ArrayRoles, other: ArrayRoles, dim: str, part: Part) -> bool:
-    """So does a forecast without leads, such as a free run. Weights that lie along the start times do not."""
+    """Whether a dimension of `other` is matched with the space's valid times, and not label by label.
+
+    That holds for observations, and for a forecast without leads, such as a free run. It does not hold for weights
+    that lie along the start times.
+    """
     if space.valid_dims is None or not other.is_by_valid_time or other.valid_dims != (dim,):
         return False
     has_lead = "lead" in space.roles or "lead" in other.roles
@@ -139,7 +168,8 @@ def _by_valid_time(space: ArrayRoles, other: ArrayRoles) -> Lookup:
 
 
 def _by_label(space: ArrayRoles, other: ArrayRoles, dim: str) -> Lookup:
-    own, size = _counterpart(space, other, dim), other.array.sizes[dim]
+    own = _counterpart(space, other, dim)
+    size = other.array.sizes[dim]
     has_labels = dim in other.array.indexes and own in space.array.coords and space.array[own].dims in ((), (own,))
     if has_labels:
         if own in space.array.indexes and _are_equal(space.array[own], other.array[dim]):
@@ -175,12 +205,17 @@ def _axes(space: ArrayRoles, dims: Sequence[Any]) -> tuple[int, ...]:
 
 def _positions(seeker: ArrayRoles, own: str, other: ArrayRoles, dim: str) -> Array:
     """Where each of the seeker's labels is among the other's, or -1."""
-    wanted, among, role = seeker.array[own].variable, other.array[dim].variable, other.role_of(dim)
+    wanted = seeker.array[own].variable
+    among = other.array[dim].variable
+    role = other.role_of(dim)
     if role in ("init", "time"):
-        return times.matched(times_along(wanted, wanted.dims), times_along(among, among.dims), other.title)[0]  # type: ignore[arg-type]
-    sought, labels = np.atleast_1d(wanted.values), np.atleast_1d(among.values)
+        found, _ = times.matched(_times_of(wanted), _times_of(among), other.title)
+        return found
+    sought = np.atleast_1d(wanted.values)
+    labels = np.atleast_1d(among.values)
     if role == "lead":
-        sought, labels = times.durations(sought, units_of(wanted)), times.durations(labels, units_of(among))
+        sought = times.durations(sought, units_of(wanted))
+        labels = times.durations(labels, units_of(among))
     distinct, first = np.unique(_wrapped(labels) if role == "longitude" else labels, return_index=True)
     if len(set(labels.tolist())) < len(labels):
         repeated = listed(np.unique(np.delete(labels, first)), 5)
@@ -189,16 +224,22 @@ def _positions(seeker: ArrayRoles, own: str, other: ArrayRoles, dim: str) -> Arr
     return np.where(found < 0, -1, first[found]).reshape(wanted.shape)
 
 
+def _times_of(labels: xr.Variable) -> times.Times:
+    return times_along(labels, [str(dim) for dim in labels.dims])
+
+
 def _wrapped(longitudes: Array) -> Array:
-    """From 0 to 360, where a rounding error below zero stays near zero."""
+    """Longitudes from 0 to 360, where a rounding error below zero stays near zero."""
     return np.asarray((longitudes.astype(float) + 1e-3) % 360 - 1e-3)
 
 
 def _require_same_scalars(space: ArrayRoles, other: ArrayRoles, names: Sequence[str]) -> None:
+    """Raise if `other` has one of these coordinates as a scalar, and the space has another label for it."""
     for name in names:
         own = _counterpart(space, other, name)
         if name in other.array.coords and own in space.array.coords and not other.array[name].ndim:
-            expanded = replace(other, array=other.array.expand_dims(name))
+            label = _hollow_array({}, {name: other.array[name].variable}, {})
+            expanded = replace(other, array=label.expand_dims(name))
             if (_positions(space, own, expanded, name) < 0).any():
                 raise InputError(
                     f"{other.title} is for {name} = {other.array[name].values}, and {space.title} for "

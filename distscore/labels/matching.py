@@ -17,7 +17,8 @@ def positions(wanted: Array, among: Array) -> Array:
     import pandas as pd
 
     kinds = {wanted.dtype.kind, among.dtype.kind}
-    if not ("f" in kinds and kinds <= set("iuf") and len(among)):
+    are_reals = "f" in kinds and kinds <= set("iuf")
+    if not are_reals or not len(among):
         return np.asarray(pd.Index(among).get_indexer(pd.Index(wanted)))
     order = np.argsort(among)
     ascending = among[order].astype(float)
@@ -37,7 +38,7 @@ def plain(labels: Array) -> Array:
 
 
 def reordering(labels: Array, like: Array, dim: str, names: tuple[str, str]) -> Array | None:
-    """The order that makes `labels` equal to `like`, or None if they are equal. `names` are their two owners'."""
+    """The order that makes `labels` equal to `like`, or None if they are equal. Messages call the two `names`."""
     import pandas as pd
 
     if pd.Index(labels).equals(pd.Index(like)):
@@ -46,8 +47,9 @@ def reordering(labels: Array, like: Array, dim: str, names: tuple[str, str]) -> 
         if index.has_duplicates:
             repeated = listed(index[index.duplicated()], 5)
             raise InputError(f"{name} repeats labels of {dim!r} ({repeated}), so they cannot be matched.")
-    order, reverse = positions(like, labels), positions(labels, like)
-    lacks = {names[0]: like[order < 0], names[1]: labels[reverse < 0]}
-    if problems := [f"{name} lacks {listed(lacked, 5)}" for name, lacked in lacks.items() if len(lacked)]:
+    order = positions(like, labels)
+    lacks = {names[0]: like[order < 0], names[1]: labels[positions(labels, like) < 0]}
+    problems = [f"{name} lacks {listed(lacked, 5)}" for name, lacked in lacks.items() if len(lacked)]
+    if problems:
         raise InputError(f"The labels of {dim!r} differ: {', and '.join(problems)}.")
     return None if np.array_equal(order, np.arange(len(order))) else order

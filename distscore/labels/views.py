@@ -1,5 +1,8 @@
-"""Reads an array as if it lay on other axes, the *space*. Positions are looked up for each box, so nothing is copied
-beforehand, and an observation that serves forty lead times is still stored once."""
+"""Reads an array as if it lay on other axes, which are called the *space*.
+
+Positions are looked up for each box, so nothing is copied beforehand, and an observation that serves forty lead times
+is still stored once.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,11 +29,13 @@ class Lookup(NamedTuple):
         return slice(int(found[0]), int(found[-1]) + 1) if is_run else found
 
     def selected(self, kept: Mapping[int, Array]) -> "Lookup":
+        """The lookup for a space that keeps only these positions of some axes."""
         if self.positions is None:
             return Lookup(self.axes, kept.get(self.axes[0]))
         positions = self.positions
         for at, axis in enumerate(self.axes):
-            positions = positions.take(kept[axis], at) if axis in kept else positions
+            if axis in kept:
+                positions = positions.take(kept[axis], at)
         return Lookup(self.axes, positions)
 
 
@@ -44,11 +49,11 @@ class View:
 
     @property
     def axes(self) -> list[int]:
-        """Those of the space on which its values depend."""
+        """The axes of the space on which the input's values depend."""
         return [axis for lookup in self.lookups for axis in lookup.axes]
 
     def selected(self, kept: Mapping[int, Array]) -> Self:
-        """On the space that keeps only these positions of some axes."""
+        """The view for a space that keeps only these positions of some axes."""
         return replace(self, lookups=tuple(lookup.selected(kept) for lookup in self.lookups))
 
     def space_chunks(self, shape: Sequence[int]) -> list[list[int]]:
@@ -63,6 +68,7 @@ class View:
         return cut
 
     def reads(self, box: Box) -> Iterator[tuple[str, Box]]:
+        """The boxes of the input that `read` needs for a box of the space."""
         runs = [self._runs(axis, lookup.within(box)) for axis, lookup in enumerate(self.lookups)]
         return ((self.name, part) for part in product(*runs))
 
@@ -77,6 +83,7 @@ class View:
             if not isinstance(positions, slice):
                 values = _taken(values, axis, positions, runs[axis])
         axes = self.axes
+        # This puts the axes in the space's order, and takes the diagonal where two follow the same axis of the space.
         ordered = np.einsum(values, axes, sorted(set(axes)))
         return np.expand_dims(ordered, [axis for axis in range(len(box)) if axis not in axes])
 
@@ -96,15 +103,17 @@ class View:
 
 
 def _chunk_numbers(positions: Array, lengths: Sequence[int]) -> Array:
+    """The chunk in which each position lies."""
     return np.searchsorted(np.cumsum(lengths), positions, "right")
 
 
 def _offsets(runs: list[slice]) -> list[int]:
+    """Where each run starts once they are laid end to end."""
     return list(accumulate(map(length, runs), initial=0))
 
 
 def _assembled(source: Source, runs: list[list[slice]]) -> Array:
-    """The runs of each axis, end to end."""
+    """Read the runs of each axis, and lay them end to end."""
 
     def along(chosen: Box) -> Array:
         if len(chosen) == len(runs):
@@ -116,6 +125,7 @@ def _assembled(source: Source, runs: list[list[slice]]) -> Array:
 
 
 def _taken(values: Array, axis: int, positions: Array, runs: list[slice]) -> Array:
+    """From values that were `_assembled` from the runs, those at the input's positions. NaN where that is -1."""
     starts = np.array([run.start for run in runs])
     run = np.maximum(np.searchsorted(starts, positions, "right") - 1, 0)
     taken = np.asarray(values.take(positions - starts[run] + np.array(_offsets(runs))[run], axis, mode="clip"))

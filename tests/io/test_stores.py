@@ -10,6 +10,7 @@ import xarray as xr
 import zarr
 
 import distscore as ds
+from distscore.core.blocks import Grid
 from distscore.io import labelled
 from distscore.io.catalog import Catalog
 from distscore.io.formats import open_store
@@ -18,7 +19,11 @@ from tests.stores import save
 
 def opened(path, variable=None, missing_chunks="error", catalog=None):
     store, name = open_store(str(path), variable)
-    return (catalog or Catalog()).array("x", store, labelled.chosen(store, name), missing_chunks)
+    array = (catalog or Catalog()).array("x", store, labelled.chosen(store, name), missing_chunks)
+    values = np.empty(array.shape, array.dtype)
+    for box in Grid(array.chunks):
+        values[box] = array.data[box]
+    return array.copy(data=values)
 
 
 def identity(path):
@@ -69,18 +74,18 @@ WRITERS = {
 def test_what_xarray_wrote_comes_back_decoded(tmp_path, dataset, writer, encoding):
     dataset["data"][3, 4] = np.nan
     WRITERS[writer](dataset, tmp_path / "x", encoding={"data": encoding})
-    xr.testing.assert_equal(opened(tmp_path / "x").compute(), dataset["data"])
+    xr.testing.assert_equal(opened(tmp_path / "x"), dataset["data"])
 
 
 @pytest.mark.parametrize("writer", ["zarr 3", "hdf5"])
 def test_a_variable_may_be_in_a_group(tmp_path, dataset, writer):
     WRITERS[writer](dataset, tmp_path / "x", group="posterior")
-    xr.testing.assert_equal(opened(tmp_path / "x", "posterior/data").compute(), dataset["data"])
+    xr.testing.assert_equal(opened(tmp_path / "x", "posterior/data"), dataset["data"])
 
 
 def test_a_path_to_an_array_keeps_its_labels(tmp_path, dataset):
     WRITERS["zarr 3"](dataset, tmp_path / "x.zarr")
-    xr.testing.assert_equal(opened(tmp_path / "x.zarr/data").compute(), dataset["data"])
+    xr.testing.assert_equal(opened(tmp_path / "x.zarr/data"), dataset["data"])
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -111,7 +116,7 @@ def test_inputs_may_be_urls(tmp_path, dataset, writer):
         with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=tmp_path)) as server:
             threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
             url = f"http://127.0.0.1:{server.server_port}/x"
-            xr.testing.assert_equal(opened(url).compute(), dataset["data"])
+            xr.testing.assert_equal(opened(url), dataset["data"])
             assert identity(url) == identity(tmp_path / "x")
             server.shutdown()
 
@@ -146,14 +151,14 @@ def test_a_file_cut_short_is_refused(tmp_path, dataset, writer):
     np.save(path, dataset["data"].values) if writer == "npy" else WRITERS[writer](dataset, path)
     path.write_bytes(path.read_bytes()[:-900])
     with pytest.raises(ds.InputError, match=r"x\.npy"), warnings.catch_warnings(action="ignore"):
-        opened(path).compute()
+        opened(path)
 
 
 def test_a_damaged_chunk_is_located(tmp_path, values):
     save(tmp_path / "x.zarr", values, chunks=(25, 6))
     (tmp_path / "x.zarr/data/c/1/0").write_bytes(b"rubbish")
     with pytest.raises(ds.InputError, match=r"damaged within \[25:50"):
-        opened(tmp_path / "x.zarr").compute()
+        opened(tmp_path / "x.zarr")
 
 
 def test_the_variable_must_be_clear(tmp_path, dataset):
