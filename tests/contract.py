@@ -2,14 +2,19 @@
 
 import json
 import pickle
+import traceback
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
 
 import distscore as ds
+from distscore.core.arrays import is_lazy
 from distscore.engine.rounds import Unit
+from distscore.engine.store.spills import SPILLS
+from distscore.io import labelled
 from distscore.job import prepare
 from distscore.jobfile import load
 
@@ -28,7 +33,9 @@ class Watch:
     """Lists the units that run in this process, and can interrupt a job as Ctrl-C would."""
 
     def __init__(self, monkeypatch):
-        self.ran, self.stop_after, run = [], None, Unit.run
+        self.ran = []
+        self.stop_after = None
+        run = Unit.run
 
         def watched(unit):
             if len(self.ran) == self.stop_after:
@@ -48,6 +55,20 @@ class Watch:
     def take(self):
         ran, self.ran = self.ran, []
         return ran
+
+
+class RecordingSource:
+    """Marks the values that are read from a source."""
+
+    def __init__(self, source):
+        self.source = source
+        self.shape = source.shape
+        self.dtype = source.dtype
+        self.was_read = np.zeros(source.shape, bool)
+
+    def __getitem__(self, box):
+        self.was_read[box] = True
+        return self.source[box]
 
 
 class JobContract:
@@ -76,6 +97,49 @@ class JobContract:
         assert sorted(before + watch.take()) == sorted(every)
         ds.run(job)
         assert watch.take() == []
+
+    def test_each_input_is_read_only_as_declared(self, job, monkeypatch):
+        """The driver must refuse any other read, and a unit must not get round it through a source of its own."""
+        run = Unit.run
+        stray_reads = []
+        running = []
+
+        def checked_run(unit):
+            recorded = {name: RecordingSource(source) for name, source in unit.inputs.items() if name != SPILLS}
+            running.append(unit)
+            try:
+                state = run(unit._replace(inputs={**unit.inputs, **recorded}))
+            finally:
+                running.pop()
+            for name, source in recorded.items():
+                declared = np.zeros(source.shape, bool)
+                for read_name, box in unit.stage.reads(unit.number):
+                    if read_name == name:
+                        declared[box] = True
+                assert not (source.was_read & ~declared).any(), (unit.stage.name, unit.number, name)
+                if not declared.all():
+                    with pytest.raises(AssertionError, match="had not declared"):
+                        unit.inputs[name][tuple(slice(0, size) for size in source.shape)]
+            return state
+
+        def watch_for_stray_reads(owner):
+            read = owner.__getitem__
+
+            def watched(source, box):
+                frames = [frame for frame, _ in traceback.walk_stack(None)]
+                if running and not any(frame.f_code is RecordingSource.__getitem__.__code__ for frame in frames):
+                    stray_reads.append((running[-1].stage.name, box))
+                return read(source, box)
+
+            monkeypatch.setattr(owner, "__getitem__", watched)
+
+        watch_for_stray_reads(labelled._DecodedValues)  # through which every value of a store passes
+        monkeypatch.setattr(Unit, "run", checked_run)
+        ds.run(job, scheduler="synchronous")
+        assert stray_reads == []
+
+    def test_no_input_passes_through_dask(self, job):
+        assert not any(map(is_lazy, prepare(load(job)).plan.inputs.values()))
 
     def test_tasks_hold_no_data(self, job):
         plan = prepare(load(job)).plan

@@ -20,7 +20,8 @@ def restricted_to(inputs: Inputs, reads: Iterable[tuple[str, Box]]) -> dict[str,
 
 class _RestrictedSource:
     def __init__(self, name: str, source: Source, boxes: Iterable[Box]) -> None:
-        self._name, self._source = name, source
+        self._name = name
+        self._source = source
         self._declared = {self._ends(box) for box in boxes}
 
     @property
@@ -33,7 +34,8 @@ class _RestrictedSource:
 
     def __getitem__(self, box: Box) -> Any:
         ends = self._ends(box)
-        if ends not in self._declared and not any(_is_within(ends, declared) for declared in self._declared):
+        is_declared = ends in self._declared or any(_is_within(ends, declared) for declared in self._declared)
+        if not is_declared or any(span.step not in (None, 1) for span in box):
             raise AssertionError(f"A unit read {ends} of {self._name!r}, which it had not declared.")
         return self._source[box]
 

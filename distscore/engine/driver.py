@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -16,8 +16,8 @@ import numpy as np
 import xarray as xr
 
 import distscore
-from distscore.core.arrays import Source, is_lazy
-from distscore.core.blocks import Grid, StoredBlocks, forget_blocks, store_behind
+from distscore.core.arrays import Source, StoredArray
+from distscore.core.blocks import BlockCache, CachedBlocks
 from distscore.core.errors import DistscoreError, RunError
 from distscore.engine.declared_reads import restricted_to
 from distscore.engine.estimate import ProgressEstimate
@@ -31,16 +31,18 @@ from distscore.engine.rounds import Accept, Unit, run_plan
 from distscore.engine.store import results
 from distscore.engine.store.checkpoints import Checkpoints
 from distscore.engine.store.lease import Lease
-from distscore.engine.store.output import SOURCE_DIGEST, Output
+from distscore.engine.store.output import SOURCE_DIGEST, SPILL_FOLDER, Output
 from distscore.engine.store.spills import SPILLS, SpillFolder
 
 log = logging.getLogger(__name__)
 
 _SHARE_OF_TIME_FOR_SAVING = 0.02
 # A long job saves less often, so that it makes few files: a crash costs a hundredth of its time, up to half a minute.
-_SHARE_OF_TIME_AT_RISK, _MOST_SECONDS_AT_RISK = 0.01, 30.0
+_SHARE_OF_TIME_AT_RISK = 0.01
+_MOST_SECONDS_AT_RISK = 30.0
 _MOST_UNSAVED_BYTES = 64 * 2**20
-_IDENTIFY, _SECONDS_OF_DIGESTS_AT_RISK = "identify inputs", 10.0
+_SECONDS_OF_DIGESTS_AT_RISK = 10.0
+_IDENTIFY = "identify inputs"  # the name of the step that digests them
 
 
 class Sources(Protocol):
@@ -50,7 +52,7 @@ class Sources(Protocol):
         """A digest of each input's content. `mapper` is `map` on the workers."""
 
     def stamp_digest(self) -> str:
-        """A name, found without reading the files, that will be another once any of them has been written to."""
+        """A digest, found without reading the files, that changes when any of them is written to."""
 
     def files(self) -> Sequence[Mapping[str, Any]]:
         """The places of each input's files."""
@@ -59,21 +61,29 @@ class Sources(Protocol):
         """Raise if a file has changed since it was opened."""
 
 
-@dataclass(frozen=True)
 class Work:
-    """A job that is ready to run."""
+    """A job that is ready to run. `settings` is all that decides its result, besides the content of its inputs.
 
-    plan: Plan[xr.Dataset]
-    sources: Sources
-    settings: Mapping[str, Any]  # all that decides the result, besides the inputs' content
-    provenance: Mapping[str, Any]
+    Its units read their own blocks, so that none passes through the scheduler. They read an input that is a
+    `StoredArray` through the job's cache, and any other source directly.
+    """
 
-    def __post_init__(self) -> None:
-        require_few_units(sum(stage.units for stage in self.plan.stages))
-        inputs = {name: _self_reading(source) for name, source in self.plan.inputs.items()}
-        object.__setattr__(self, "plan", replace(self.plan, inputs=inputs))
+    def __init__(
+        self, plan: Plan[xr.Dataset], sources: Sources, settings: Mapping[str, Any], provenance: Mapping[str, Any]
+    ) -> None:
+        require_few_units(sum(stage.units for stage in plan.stages))
+        self.cache = BlockCache()
+        inputs: dict[str, Source] = dict(plan.inputs)
+        for name, source in plan.inputs.items():
+            if isinstance(source, StoredArray):
+                inputs[name] = CachedBlocks(name, source, self.cache)
+        self.plan = replace(plan, inputs=inputs)
+        self.sources = sources
+        self.settings = settings
+        self.provenance = provenance
 
     def fingerprint(self, identities: Mapping[str, str]) -> str:
+        """What tells this job, on inputs with these digests, from any other."""
         return _cache_key(self.settings, identities, [(stage.name, stage.units) for stage in self.plan.stages])
 
 
@@ -82,28 +92,22 @@ def _cache_key(*parts: Any) -> str:
     return hashlib.sha256(json.dumps([distscore.__source_digest__, *parts], sort_keys=True).encode()).hexdigest()[:32]
 
 
-def _self_reading(source: Any) -> Source:
-    """A job's units read their own blocks, so that no block passes through the scheduler."""
-    store = store_behind(source) if is_lazy(source) else None
-    return source if store is None else StoredBlocks(Grid(source.chunks), store)
-
-
 def drive(work: Work, output: Output, lease: Lease, execution: ExecutionOptions, progress: Progress) -> None:
     """Run what is missing of a job whose output is held, and publish its result."""
     try:
         with execution.open(MemoryProjection.of(work.plan), lease, work.sources.files()) as workers:
             lease.note(state="running")
-            _finish(work, output, _Runner(work, lease, workers, progress))
+            _run_and_publish(work, output, _Runner(work, lease, workers, progress))
     except Exception as error:
         if not (isinstance(error, OSError) or is_transient(error)):
             raise
         reason = f"The job stopped with {describe_error(error)}. Finished units are kept; run it again to resume."
         raise RunError(reason) from None
     finally:
-        forget_blocks()
+        work.cache.clear()  # the traceback of an error would keep it alive
 
 
-def _finish(work: Work, output: Output, runner: "_Runner") -> None:
+def _run_and_publish(work: Work, output: Output, runner: "_Runner") -> None:
     stamp_key = _cache_key(work.sources.stamp_digest())
     identities = work.sources.identities(partial(runner.digests, Checkpoints(output.work, stamp_key)))
     runner.require_unchanged()
@@ -130,7 +134,7 @@ def _finish(work: Work, output: Output, runner: "_Runner") -> None:
 
 
 class _UnitId(NamedTuple):
-    """All of a unit that differs from task to task."""
+    """The part of a unit that differs from task to task."""
 
     stage: str
     unit: int
@@ -139,59 +143,74 @@ class _UnitId(NamedTuple):
         return f"unit {self.unit} of {self.stage!r}"
 
 
-def _run_numbered(examples: Mapping[str, Unit], spills: SpillFolder, number: _UnitId) -> PartialResult:
-    """`examples` has one unit of each stage."""
-    stage, _, inputs, known = examples[number.stage]
-    allowed: dict[str, Any] = {**restricted_to(inputs, stage.reads(number.unit)), SPILLS: spills}
-    return Unit(stage, number.unit, allowed, known).run()
+def _run_unit(examples: Mapping[str, Unit], spills: SpillFolder, unit_id: _UnitId) -> PartialResult:
+    """Runs on a worker. `examples` has one unit of each stage, from which any other differs only in its number."""
+    example = examples[unit_id.stage]
+    inputs: dict[str, Any] = restricted_to(example.inputs, example.stage.reads(unit_id.unit))
+    inputs[SPILLS] = spills
+    return Unit(example.stage, unit_id.unit, inputs, example.known).run()
 
 
 class _Runner:
     """Runs the units that have no checkpoint. Only the driver writes, so a task may safely run twice or late."""
 
     def __init__(self, work: Work, lease: Lease, workers: Workers, progress: Progress) -> None:
-        self.lease, self.estimate = lease, ProgressEstimate(work.plan.stages)
-        self._workers, self._sources, self._progress = workers, work.sources, progress
+        self.lease = lease
+        self.estimate = ProgressEstimate(work.plan.stages)
+        self._workers = workers
+        self._sources = work.sources
+        self._progress = progress
         self._unsaved: dict[str, dict[int, PartialResult]] = defaultdict(dict)
         self._unsaved_bytes = 0
-        self._spills = SpillFolder(f"{lease.work.location}/{SPILLS}")
-        self._started = self._next_save = time.monotonic()
+        self._spills = SpillFolder(f"{lease.work.location}/{SPILL_FOLDER}")
+        self._started = time.monotonic()
+        self._next_save = self._started
 
     def digests(self, checkpoints: Checkpoints, digest: Callable[[Any], bytes], pieces: Sequence[Any]) -> list[bytes]:
-        """Those that took long are kept, so that a resumed job need not read all of an untouched input again."""
+        """`map(digest, pieces)` on the workers.
 
-        digests, unsaved = dict(checkpoints.load(_IDENTIFY)), dict[int, PartialResult]()
-        started = saved_at = time.monotonic()
+        If that takes long, the digests are saved, so that a resumed job need not read an untouched input again.
+        """
+        states = dict(checkpoints.load(_IDENTIFY))
+        missing = {piece: number for number, piece in enumerate(pieces) if number not in states}
+        unsaved: dict[int, PartialResult] = {}
+        last_save = time.monotonic()
+        has_saved = False
 
         def deliver(finished: Sequence[tuple[Any, bytes]]) -> None:
-            nonlocal saved_at
+            nonlocal last_save, has_saved
             for piece, found in finished:
-                digests[numbers[piece]] = unsaved[numbers[piece]] = {"digest": np.frombuffer(found, np.uint8)}
-            is_last_of_many = len(digests) == len(pieces) and saved_at > started
-            if unsaved and (is_last_of_many or time.monotonic() - saved_at > _SECONDS_OF_DIGESTS_AT_RISK):
+                number = missing[piece]
+                states[number] = unsaved[number] = {"digest": np.frombuffer(found, np.uint8)}
+            is_due = time.monotonic() - last_save > _SECONDS_OF_DIGESTS_AT_RISK
+            is_end_of_slow_input = has_saved and len(states) == len(pieces)
+            if unsaved and (is_due or is_end_of_slow_input):
                 self.require_unchanged()
                 self.lease.require_held()
                 checkpoints.save(_IDENTIFY, unsaved)
                 unsaved.clear()
-                saved_at = time.monotonic()
+                last_save = time.monotonic()
+                has_saved = True
             self._progress.advance(len(finished))
             self.lease.raise_if_interrupted()
 
-        if numbers := {piece: number for number, piece in enumerate(pieces) if number not in digests}:
-            self._begin(_IDENTIFY, len(pieces), len(digests))
-            self._workers.run(digest, list(numbers), deliver)
-        return [digests[number]["digest"].tobytes() for number in range(len(pieces))]
+        if missing:
+            self._begin(_IDENTIFY, len(pieces), len(states))
+            self._workers.run(digest, list(missing), deliver)
+        return [states[number]["digest"].tobytes() for number in range(len(pieces))]
 
     def run_units(self, checkpoints: Checkpoints, units: Sequence[Unit], accept: Accept) -> None:
+        """Hand each unit's state to `accept`, from a checkpoint or from the workers."""
+
         def deliver(finished: Sequence[tuple[_UnitId, PartialResult]]) -> None:
-            for number, state in finished:
-                self._unsaved[number.stage][number.unit] = state
+            for unit_id, state in finished:
+                self._unsaved[unit_id.stage][unit_id.unit] = state
                 self._unsaved_bytes += sum(values.nbytes for values in state.values())
-            self.estimate.ran(number.stage for number, _ in finished)
+            self.estimate.ran(unit_id.stage for unit_id, _ in finished)
             if time.monotonic() >= self._next_save or self._unsaved_bytes > _MOST_UNSAVED_BYTES:
                 self._save(checkpoints)
-            for number, state in finished:
-                accept(missing.pop(number), state)
+            for unit_id, state in finished:
+                accept(missing.pop(unit_id), state)
             self._progress.advance(len(finished))
             self.lease.raise_if_interrupted()
 
@@ -201,7 +220,7 @@ class _Runner:
         missing = {_UnitId(unit.stage.name, unit.number): unit for unit in units}
         self._restore(checkpoints, list(examples), missing, accept)
         try:
-            self._workers.run(partial(_run_numbered, examples, self._spills), list(missing), deliver)
+            self._workers.run(partial(_run_unit, examples, self._spills), list(missing), deliver)
         except (DistscoreError, KeyboardInterrupt):
             self.require_unchanged()  # a changed input may be what made a unit fail
             with suppress(OSError):
@@ -215,15 +234,18 @@ class _Runner:
     def _restore(
         self, checkpoints: Checkpoints, stages: list[str], missing: dict[_UnitId, Unit], accept: Accept
     ) -> None:
-        """Accept the saved units, and leave the others."""
-        units, title = len(missing), ", ".join(stages)
+        """Accept the saved units, and take them out of `missing`."""
+        units = len(missing)
+        title = ", ".join(stages)
         self.estimate.begin(stages)
         for stage in stages:
             for number, state in checkpoints.load(stage):
-                if _UnitId(stage, number) in missing and self._spills.holds_all_of(state):
-                    accept(missing.pop(_UnitId(stage, number)), state)
+                unit_id = _UnitId(stage, number)
+                if unit_id in missing and self.lease.work.retry(partial(self._spills.holds_all_of, state)):
+                    accept(missing.pop(unit_id), state)
                     self.estimate.restored(stage)
-        if restored := units - len(missing):
+        restored = units - len(missing)
+        if restored:
             log.info("Resuming %s: %s of %s units are already done.", title, f"{restored:,}", f"{units:,}")
         self._begin(title, units, restored)
         self.estimate.start_clock()
@@ -245,5 +267,6 @@ class _Runner:
             at_risk = min((started - self._started) * _SHARE_OF_TIME_AT_RISK, _MOST_SECONDS_AT_RISK)
             # After an outage has held up one save, the next is not put off fifty times as long.
             spacing = min((time.monotonic() - started) / _SHARE_OF_TIME_FOR_SAVING, 10 * _MOST_SECONDS_AT_RISK)
-            self._next_save, self._unsaved_bytes = started + max(at_risk, spacing), 0
+            self._next_save = started + max(at_risk, spacing)
+            self._unsaved_bytes = 0
         self.lease.note(**self.estimate.status_fields())

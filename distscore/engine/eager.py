@@ -21,6 +21,7 @@ def compute(plan: Plan[Result]) -> Result:
 
 
 def compute_tiles(stage: TiledStage, inputs: Inputs) -> dict[str, Array]:
+    """Each output of the stage, as one array."""
     arrays: dict[str, Any] = {name: np.empty((*leading, *stage.grid.shape)) for name, leading in stage.outputs.items()}
 
     def keep(tile: Box, merged: PartialResult) -> None:
@@ -30,10 +31,14 @@ def compute_tiles(stage: TiledStage, inputs: Inputs) -> dict[str, Array]:
     def run(unit: int) -> PartialResult:
         return stage.run(unit, inputs, {})
 
+    def run_and_keep(unit: int) -> None:
+        keep(stage.grid.numbered(unit), run(unit))
+
     mapper = _mapper(stage.units, stage.seconds)
     with one_blas_thread():
         if stage.pieces == 1:  # the threads then share the copying too
-            list(mapper(lambda unit: keep(stage.grid.numbered(unit), run(unit)), range(stage.units)))
+            for _ in mapper(run_and_keep, range(stage.units)):
+                pass
             return arrays
         pieces = mapper(run, range(stage.units))
         for tile in stage.grid:
@@ -45,7 +50,8 @@ def compute_tiles(stage: TiledStage, inputs: Inputs) -> dict[str, Array]:
 
 
 def _run_units(units: Sequence[Unit], accept: Accept) -> None:
-    mapper = _mapper(len(units), sum(unit.stage.seconds for unit in units if unit.number == 0))
+    stages = [unit.stage for unit in units if unit.number == 0]
+    mapper = _mapper(len(units), sum(stage.seconds for stage in stages))
     for unit, state in zip(units, mapper(Unit.run, units), strict=True):
         accept(unit, state)
 

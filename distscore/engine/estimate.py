@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 
 from distscore.engine.plan import Stage
 
-_SNAPSHOTS, _SECONDS_BETWEEN_SNAPSHOTS = 600, 1.0
+_SNAPSHOTS = 600  # over which the rate is taken
+_SECONDS_BETWEEN_SNAPSHOTS = 1.0
 
 
 class _Snapshot(NamedTuple):
+    """How much had been run, since the clock was started, at one time."""
+
     time: float
     units: int
     work: float
@@ -23,19 +26,24 @@ class ProgressEstimate:
         self._ahead = deque(stages)
         self._unit_work = {stage.name: stage.seconds / stage.units for stage in stages}
         self._work_left = sum(stage.seconds for stage in stages if not stage.is_fallback)
-        self.total, self.saved = sum(stage.units for stage in stages if not stage.is_fallback), 0
-        self._now = _Snapshot(time.monotonic(), 0, 0.0)
-        self._recent = deque([self._now], _SNAPSHOTS)
+        self.total = sum(stage.units for stage in stages if not stage.is_fallback)
+        self.saved = 0
+        self.start_clock()
 
     def begin(self, names: Sequence[str]) -> None:
-        """These stages run next. Those before them that have not run were needless, and fallbacks may not be."""
+        """These stages run next. Add any fallbacks among them to the total, and take skipped stages out."""
         while any(stage.name in names for stage in self._ahead):
             stage = self._ahead.popleft()
-            surprise = (stage.name in names) - (not stage.is_fallback)
-            self.total += surprise * stage.units
-            self._work_left += surprise * stage.seconds
+            runs = stage.name in names
+            if runs and stage.is_fallback:
+                self.total += stage.units
+                self._work_left += stage.seconds
+            elif not runs and not stage.is_fallback:
+                self.total -= stage.units
+                self._work_left -= stage.seconds
 
     def restored(self, stage: str) -> None:
+        """One unit of this stage has been loaded from a checkpoint."""
         self.saved += 1
         self._work_left -= self._unit_work[stage]
 
@@ -52,8 +60,11 @@ class ProgressEstimate:
             self._recent.append(self._now)
 
     def status_fields(self) -> dict[str, Any]:
-        """As fields of a Status."""
-        seconds, units, work = (now - then for now, then in zip(self._now, self._recent[0], strict=True))
+        """The counts, the rate and the time left, under the names that a `Status` gives them."""
+        earliest = self._recent[0]
+        seconds = self._now.time - earliest.time
+        units = self._now.units - earliest.units
+        work = self._now.work - earliest.work
         return {
             "units_done": self.saved,
             "units_total": self.total,

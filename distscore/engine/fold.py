@@ -19,10 +19,12 @@ class Fold:
         self._levels = [branches(units or stage.units)]
         while len(self._levels[-1]) > 1:
             self._levels.append(branches(len(self._levels[-1])))
-        self._waiting: dict[tuple[int, int], PartialResult] = {}
-        self._started: dict[tuple[int, int], tuple[int, PartialResult]] = {}
+        # Both are keyed by level and node. Level 0 is the units.
+        self._waiting: dict[tuple[int, int], PartialResult] = {}  # for a neighbour on their left
+        self._started: dict[tuple[int, int], tuple[int, PartialResult]] = {}  # the next child, and the merge so far
 
     def add(self, node: int, state: PartialResult, level: int = 0) -> None:
+        """Take the state of a unit, and make every merge that this allows."""
         self._waiting[level, node] = state
         if level == len(self._levels):
             return

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Field:
+    """One variable of a result."""
+
     dims: tuple[str, ...]
     attrs: Mapping[str, Any] = field(default_factory=dict)
     dtype: str = "float64"
@@ -28,6 +30,8 @@ class Field:
 
 @dataclass(frozen=True)
 class Layout:
+    """The variables of a result, the sizes of their dimensions, and their labels."""
+
     fields: Mapping[str, Field]
     sizes: Mapping[str, int]
     coords: Mapping[str, Any] = field(default_factory=dict)
@@ -36,6 +40,7 @@ class Layout:
         return tuple(self.sizes[dim] for dim in self.fields[name].dims)
 
     def shaped(self, values: Mapping[str, Any]) -> PartialResult:
+        """The values of the fields, each with its own type and shape."""
         return {name: values[name].astype(about.dtype).reshape(self.shape(name)) for name, about in self.fields.items()}
 
     def dataset(self, values: Mapping[str, Any]) -> "xr.Dataset":
@@ -55,7 +60,8 @@ class Computation:
 
     def values(self) -> dict[str, Any]:
         """Dask arrays if any input is lazy, and otherwise NumPy arrays, computed now."""
-        plan, layout = self.plan.then(self.layout.shaped), self.layout
+        layout = self.layout
+        plan = self.plan.then(layout.shaped)
         if not any(map(is_lazy, plan.inputs.values())):
             return eager.compute(plan)
         from distscore.engine import lazy
@@ -66,6 +72,7 @@ class Computation:
         return self.layout.dataset(self.values())
 
     def variable(self, name: str, *, labelled: bool) -> Data:
+        """One result: a DataArray if `labelled`, and otherwise a Dask array, a NumPy array or a NumPy number."""
         if labelled:
             return self.dataset()[name]
         value = self.values()[name]

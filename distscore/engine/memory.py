@@ -9,7 +9,7 @@ from typing import Any
 import psutil
 from dask.utils import format_bytes, parse_bytes
 
-from distscore.core.blocks import StoredBlocks
+from distscore.core.blocks import CachedBlocks, most_cached_bytes
 from distscore.core.errors import InputError
 from distscore.engine.plan import Plan
 
@@ -20,25 +20,32 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 @dataclass(frozen=True)
 class MemoryProjection:
-    unit: int
-    cache: int
-    result: int
+    """The most bytes that a job is expected to need."""
+
+    unit: int  # for each thread
+    cache: int  # for each process that runs units
+    result: int  # for the driver
 
     @classmethod
     def of(cls, plan: Plan[Any]) -> "MemoryProjection":
-        stored = [source for source in plan.inputs.values() if isinstance(source, StoredBlocks)]
+        stored = [source for source in plan.inputs.values() if isinstance(source, CachedBlocks)]
         # A block is in memory twice while it is decoded.
         reading = max((2 * source.block_bytes for source in stored), default=0)
         unit = max(stage.memory for stage in plan.stages) + reading
-        return cls(unit, StoredBlocks.cache_bytes(stored), plan.result_memory)
+        return cls(unit, most_cached_bytes(stored), plan.result_memory)
 
     def worker(self, threads: int) -> int:
+        """The bytes of one process that runs units."""
         return PROCESS_BYTES + self.cache + threads * self.unit
 
     def peak(self, workers: int, *, processes: bool) -> int:
-        return self.result + (PROCESS_BYTES + workers * self.worker(1) if processes else self.worker(workers))
+        """The bytes of the driver and its workers together."""
+        if processes:
+            return self.result + PROCESS_BYTES + workers * self.worker(1)
+        return self.result + self.worker(workers)
 
     def workers_within(self, limit: int, wanted: int, *, processes: bool) -> int:
+        """The most workers, up to `wanted`, that fit in `limit` bytes. Raises if not even one does."""
         for workers in range(wanted, 0, -1):
             if self.peak(workers, processes=processes) <= limit:
                 return workers

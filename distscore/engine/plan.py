@@ -96,12 +96,15 @@ def concatenated(earlier: PartialResult, later: PartialResult) -> PartialResult:
 
 @dataclass(frozen=True)
 class Plan(Generic[Result]):
+    """Stages in the order that they run, the inputs that they read, and the function that ends in a result."""
+
     inputs: Inputs
     stages: Sequence[Stage]
     finish: Callable[[StageResults], Result]
     result_memory: int = 0  # projected bytes of the merged states and the result
 
     def then(self, step: Callable[[Result], Other]) -> "Plan[Other]":
+        """The same plan, with one more step applied to its result."""
         return Plan(self.inputs, self.stages, _Chained(self.finish, step), self.result_memory)
 
     def rounds(self) -> Iterator[list[Stage]]:
@@ -135,5 +138,6 @@ def unit_seconds(total_seconds: float) -> float:
     lost in a crash. Units then grow to two seconds, to a minute once there are thousands of them, and further only to
     keep the graph small.
     """
+    # For each range: the number of units to aim for, and the longest that they may be.
     steps = [(8, 0.04), (96, 2), (4096, 60), (32_768, inf)]
     return max(0.003, *(min(total_seconds / units, longest) for units, longest in steps))

@@ -13,7 +13,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class Progress:
-    """Tells nobody."""
+    """Receives news of a job's steps. This base class shows nothing."""
 
     def begin(self, title: str, units: int, done: int) -> None:
         pass

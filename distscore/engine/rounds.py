@@ -26,15 +26,17 @@ RunUnits: TypeAlias = Callable[[Sequence[Unit], Accept], None]
 
 
 def run_plan(plan: Plan[Result], run_units: RunUnits) -> Result:
-    """`run_units` must hand every unit's state to its second argument once, in any order."""
+    """The plan's result. `run_units` must hand every unit's state to its second argument once, in any order."""
     known: dict[str, PartialResult] = {}
     for stages in plan.rounds():
         wanted = [stage for stage in stages if stage.wanted(needed_results(stage, known))]
-        known |= {stage.name: {} for stage in stages} | _results(wanted, plan.inputs, known, run_units)
+        results = _run_round(wanted, plan.inputs, known, run_units)
+        for stage in stages:
+            known[stage.name] = results.get(stage.name, {})
     return plan.finish(known)
 
 
-def _results(
+def _run_round(
     stages: Sequence[Stage], inputs: Inputs, known: StageResults, run_units: RunUnits
 ) -> dict[str, PartialResult]:
     folds = {stage.name: Fold(stage) for stage in stages}

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from distscore import jobfile
-from distscore.engine.executors import link
+from distscore.engine.executors import connection
 from drills import faults
 from drills.kinds import KINDS
 from drills.ports import require_private
@@ -65,7 +65,7 @@ def test_status_tells_how_a_running_job_stands(rig, command):
 
 @pytest.mark.parametrize(("drill", "kind"), DRILLS, ids=lambda value: getattr(value, "__name__", value))
 def test_drill(rig, drill, kind, monkeypatch):
-    monkeypatch.setattr(link, "_QUIET_SECONDS", 0.5)
+    monkeypatch.setattr(connection, "_QUIET_SECONDS", 0.5)
     with Trial(rig, kind) as trial:
         assert drill(trial) is None
 

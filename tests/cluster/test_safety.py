@@ -9,8 +9,8 @@ import zarr
 
 import distscore as ds
 from distscore.core.paths import redacted
-from distscore.engine.executors import link, remote
-from distscore.engine.executors.attempts import packed
+from distscore.engine.executors import connection, remote
+from distscore.engine.executors.packing import pack
 from distscore.engine.rounds import Unit
 from distscore.profiles.reading import read_profile
 from drills.ports import require_private
@@ -85,8 +85,8 @@ def test_secrets_in_fsspec_configuration_stay_out_of_tasks(monkeypatch):
     monkeypatch.setitem(fsspec.config.conf, "s3", {"key": "dummy", "secret": SECRET})
     store = zarr.storage.FsspecStore.from_url("s3://bucket/x.zarr")  # which makes no request
     assert SECRET.encode() in pickle.dumps(store)
-    assert SECRET.encode() not in packed(store)
-    assert pickle.loads(packed(store)).fs.secret == SECRET
+    assert SECRET.encode() not in pack(store)
+    assert pickle.loads(pack(store)).fs.secret == SECRET
 
 
 @pytest.mark.parametrize("joins_late", [False, True])
@@ -128,7 +128,7 @@ def test_a_worker_that_cannot_see_the_input_or_the_output_is_named(job, client, 
 def test_a_job_with_no_workers_says_so_and_gives_up(job, caplog, monkeypatch):
     from distributed import LocalCluster
 
-    monkeypatch.setattr(link, "_QUIET_SECONDS", 0.1)
+    monkeypatch.setattr(connection, "_QUIET_SECONDS", 0.1)
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         profile = {"manager": "standing", "address": cluster.scheduler_address, "patience": "1s"}
         with pytest.raises(ds.RunError, match=r"Gave up after waiting .* has no workers"):

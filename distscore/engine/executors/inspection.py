@@ -1,10 +1,9 @@
 """Checks that a worker sees what the driver sees. One that cannot see a Zarr store would read it as fill values."""
 
 import os
-import uuid
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import xxhash
@@ -18,6 +17,8 @@ _SAMPLED_BYTES = 4096
 
 
 class _SampleFile(NamedTuple):
+    """A file that every worker must be able to read."""
+
     role: str
     location: str
     digest: str | None  # None for a file whose content changes
@@ -25,25 +26,25 @@ class _SampleFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Requirements:
+    """What a worker must have in common with the driver."""
+
     sample_files: tuple[_SampleFile, ...]
     patience_seconds: float
     version: str = distscore.__version__
     source_digest: str = distscore.__source_digest__
-    run: str = field(default_factory=lambda: uuid.uuid4().hex)  # a later run must look again
 
     @classmethod
     def of(cls, inputs: Iterable[Mapping[str, Any]], lease: str, patience_seconds: float) -> "Requirements":
         """`inputs` lists the files of each input, of which the first and last stand for all."""
-        ends = dict.fromkeys(end(files) for files in inputs if files for end in (min, max))
-        sample_files = [
-            _SampleFile("input", file, RetryPolicy(patience_seconds)(partial(_digest, file))) for file in ends
-        ]
-        return cls((*sample_files, _SampleFile("output", lease, None)), patience_seconds)
+        locations = [location for files in inputs if files for location in (min(files), max(files))]
+        retry = RetryPolicy(patience_seconds)
+        samples = [_SampleFile("input", file, retry(partial(_digest, file))) for file in dict.fromkeys(locations)]
+        return cls((*samples, _SampleFile("output", lease, None)), patience_seconds)
 
     def problem(self) -> str | None:
         """What is wrong with the worker that calls this, as the end of a sentence about it."""
-        if problem := version_problem(distscore.__version__, self.version):
-            return problem
+        if distscore.__version__ != self.version:
+            return version_problem(distscore.__version__, self.version)
         if distscore.__source_digest__ != self.source_digest:
             return f"has another build of distscore {self.version} than the driver. Install the same on both."
         for role, location, digest in self.sample_files:
@@ -60,9 +61,12 @@ _REMEDY = "Every worker needs the same files at the same place, and its own cred
 
 
 def version_problem(found: object, wanted: str) -> str | None:
+    """`found` is a worker's version, or the error that it met when it looked."""
     if isinstance(found, Exception):
         return f"cannot import distscore ({describe_error(found)}). Install version {wanted} there."
-    return None if found == wanted else f"has distscore {found}, and the driver has {wanted}. Install the same on both."
+    if found != wanted:
+        return f"has distscore {found}, and the driver has {wanted}. Install the same on both."
+    return None
 
 
 def _digest(location: str) -> str:
@@ -74,16 +78,16 @@ def _digest(location: str) -> str:
 
 @dataclass(frozen=True)
 class Inspected:
-    """Runs a function only on a sound worker, which one that joins late or loses a mount may not be."""
+    """Runs a function only on a fit worker, which one that joins late or loses a mount may not be."""
 
     function: Callable[[Any], Any]
     requirements: Requirements
 
     def __call__(self, item: Any) -> Any:
-        problem = _first_fault(self.requirements)
+        problem = self._problem_on_arrival
         if problem is None:
             outcome = self.function(item)
-            inputs = (mark.location for mark in self.requirements.sample_files if mark.role == "input")
+            inputs = (file.location for file in self.requirements.sample_files if file.role == "input")
             if all(is_remote(location) or os.path.exists(location) for location in inputs):
                 return outcome
             problem = self.requirements.problem() or "lost sight of the job's files for a while."
@@ -91,5 +95,6 @@ class Inspected:
 
         return RunError(f"The worker {get_worker().address} {problem}")
 
-
-_first_fault = lru_cache(maxsize=16)(Requirements.problem)
+    @cached_property
+    def _problem_on_arrival(self) -> str | None:
+        return self.requirements.problem()

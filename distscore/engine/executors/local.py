@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import threading
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
@@ -17,11 +18,13 @@ import dask.multiprocessing
 import dask.threaded
 from dask.task_spec import Task
 
+from distscore._compat.dask import ordered_key, posttask_callbacks
 from distscore.core.errors import InputError, RunError, unknown
 from distscore.core.paths import refuse_credentials
-from distscore.core.threads import cores
-from distscore.engine.executors.attempts import Attempt, Deliver, Item, Outcome, Workers, call_packed, hand_over, packed
+from distscore.core.threads import cores, one_blas_thread
+from distscore.engine.executors.attempts import Attempt, Deliver, Item, Outcome, Workers, deliver_or_raise
 from distscore.engine.executors.connection import ClusterAccess
+from distscore.engine.executors.packing import call_packed, pack
 from distscore.engine.memory import MemoryProjection, bytes_available
 from distscore.engine.retries import DEFAULT_PATIENCE_SECONDS
 from distscore.engine.store.lease import Lease
@@ -68,8 +71,12 @@ class ExecutionOptions:
     @property
     def resolved(self) -> Any:
         """The name of a local scheduler, an address, a Client or a profile."""
-        if self.cluster or self.scheduler or dask.config.get("scheduler", None) != "dask.distributed":
-            return self.cluster or self.scheduler or "threads"
+        if self.cluster is not None:
+            return self.cluster
+        if self.scheduler is not None:
+            return self.scheduler
+        if dask.config.get("scheduler", None) != "dask.distributed":
+            return "threads"
         from distributed import get_client
 
         return get_client()
@@ -100,16 +107,13 @@ class ExecutionOptions:
         if not self.is_local:
             from distscore.engine.executors import remote
 
+            limit = None if self.memory is None else bytes_available(self.memory)
+            memory_problem = partial(projection.problem, limit)
             with (
-                self.cluster.open()
-                if self.cluster
-                else nullcontext(ClusterAccess(self.resolved, self.security)) as access
+                self._access() as access,
+                remote.connect(access, lease, self.patience_seconds, inputs, memory_problem) as workers,
             ):
-                limit = None if self.memory is None else bytes_available(self.memory)
-                with remote.connect(
-                    access, lease, self.patience_seconds, inputs, partial(projection.problem, limit)
-                ) as workers:
-                    yield workers
+                yield workers
         elif self.uses_processes:
             with closing(_Processes(self.local_workers(projection), self.patience_seconds, lease)) as processes:
                 yield processes
@@ -117,27 +121,33 @@ class ExecutionOptions:
             pool = ThreadPoolExecutor(self.local_workers(projection))
             get = dask.local.get_sync if self.resolved == "synchronous" else partial(dask.threaded.get, pool=pool)
             try:
-                yield _InProcess(get, self.patience_seconds)
+                with one_blas_thread():  # here too, since only this thread can lower a limit that the caller has set
+                    yield _InProcess(get, self.patience_seconds)
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)
 
+    def _access(self) -> AbstractContextManager[ClusterAccess]:
+        if self.cluster is not None:
+            return self.cluster.open()
+        return nullcontext(ClusterAccess(self.resolved, self.security))
+
 
 def _compute(get: Callable[..., Any], tasks: Mapping[int, Callable[[], Any]], done: Callable[[int, Any], None]) -> None:
-    """Run numbered tasks on one of Dask's local schedulers."""
-    numbers = list(tasks)
-    for start in range(0, len(numbers), _TASKS_IN_A_GRAPH):
-        # Dask starts independent tasks in descending order of their keys.
-        keys = {f"unit-{10**9 - number:010}": number for number in numbers[start : start + _TASKS_IN_A_GRAPH]}
-        graph = {key: Task(key, partial(_boxed, tasks[number])) for key, number in keys.items()}
+    """Run numbered tasks on one of Dask's local schedulers, and call `done` with each one's number and outcome."""
+    numbers = {ordered_key("unit", number): number for number in tasks}
 
-        def after_task(key: str, box: list[Any], *_: Any, keys: dict[str, int] = keys) -> None:
-            done(keys[key], box.pop())
+    def after_task(key: str, box: list[Any]) -> None:
+        done(numbers[key], box.pop())
 
-        get(graph, list(graph), callbacks=[(None, None, None, after_task, None)])
+    keys = list(numbers)
+    for start in range(0, len(keys), _TASKS_IN_A_GRAPH):
+        batch = keys[start : start + _TASKS_IN_A_GRAPH]
+        graph = {key: Task(key, partial(_boxed, tasks[numbers[key]])) for key in batch}
+        get(graph, batch, callbacks=posttask_callbacks(after_task))
 
 
 def _boxed(task: Callable[[], Any]) -> list[Any]:
-    """Emptying the list frees the outcome, which the scheduler would keep until every task has ended."""
+    """The outcome in a list. The scheduler keeps that until every task has ended, so `_compute` empties it."""
     return [task()]
 
 
@@ -149,24 +159,29 @@ class _InProcess(Workers):
     def run(self, function: Callable[[Item], Outcome], items: Sequence[Item], deliver: Deliver[Item, Outcome]) -> None:
         attempt = Attempt(function, self.patience_seconds)
         tasks = {number: partial(attempt, item) for number, item in enumerate(items)}
-        _compute(self.get, tasks, lambda number, outcome: hand_over([(items[number], outcome)], deliver))
+        _compute(self.get, tasks, lambda number, outcome: deliver_or_raise([(items[number], outcome)], deliver))
 
 
 class _Processes(Workers):
     """One death breaks a whole pool, so another takes its place, for as long as that gets anything done."""
 
     def __init__(self, count: int, patience_seconds: float, lease: Lease) -> None:
-        self._count, self._patience_seconds, self._lease = count, patience_seconds, lease
+        self._count = count
+        self._patience_seconds = patience_seconds
+        self._lease = lease
+        self._job = uuid.uuid4().hex
         self._pool = self._new_pool()
 
     def run(self, function: Callable[[Item], Outcome], items: Sequence[Item], deliver: Deliver[Item, Outcome]) -> None:
         def done(number: int, outcome: bytes) -> None:
             del tasks[number]
-            hand_over([(items[number], pickle.loads(outcome))], deliver)
+            deliver_or_raise([(items[number], pickle.loads(outcome))], deliver)
 
-        shared, fruitless = packed(Attempt(function, self._patience_seconds)), 0
-        tasks = {number: partial(call_packed, shared, item) for number, item in enumerate(items)}
-        while left := len(tasks):
+        shared = pack(Attempt(function, self._patience_seconds))
+        tasks = {number: partial(call_packed, self._job, shared, item) for number, item in enumerate(items)}
+        fruitless = 0  # pools in a row that broke before any task ended
+        while tasks:
+            left = len(tasks)
             try:
                 get = partial(dask.multiprocessing.get, pool=self._pool, chunksize=1, optimize_graph=False)
                 _compute(get, tasks, done)

@@ -1,5 +1,6 @@
 """Runs tasks on a distributed cluster, through the deaths of its workers and its scheduler."""
 
+import concurrent.futures
 import pickle
 import pkgutil
 import uuid
@@ -11,29 +12,26 @@ from typing import Any, Generic, TypeAlias
 
 from distributed import KilledWorker, as_completed
 
+from distscore._compat.dask import ordered_key
+from distscore._compat.distributed import describe_workers, finished_futures, start_request
 from distscore.core.errors import InputError, RunError
-from distscore.engine.executors.attempts import (
-    Attempt,
-    Deliver,
-    Item,
-    Outcome,
-    Workers,
-    call_for_a_while,
-    hand_over,
-    packed,
-)
+from distscore.engine.executors.attempts import Attempt, Deliver, Item, Outcome, Workers, deliver_or_raise
 from distscore.engine.executors.connection import TICK_SECONDS, ClusterAccess, DisconnectedError, SchedulerConnection
 from distscore.engine.executors.inspection import Inspected, Requirements, version_problem
+from distscore.engine.executors.packing import call_for_a_while, forget_job, pack
 from distscore.engine.retries import describe_error
 from distscore.engine.store.lease import Lease
 from distscore.engine.store.status import lease_name
 
 MemoryProblem: TypeAlias = Callable[[int | None, int], str | None]  # from a worker's memory limit and threads
 
-_QUEUED_PER_THREAD, _FEWEST_QUEUED = 4, 8
+_QUEUED_PER_THREAD = 4
+_FEWEST_QUEUED = 8
 # A task costs the scheduler and the driver up to 10 ms, so the more threads they feed, the longer it must be.
-_SHORTEST_TASK_SECONDS, _TASK_SECONDS_PER_THREAD = 1.0, 0.02
+_SHORTEST_TASK_SECONDS = 1.0
+_TASK_SECONDS_PER_THREAD = 0.02
 _INSPECTION_SECONDS = 20
+_RELEASE_SECONDS = 1
 _LARGEST_INLINE_BYTES = 100_000
 _MOST_LOSSES = 10
 
@@ -46,22 +44,28 @@ def connect(
     inputs: Iterable[Mapping[str, Any]],
     memory_problem: MemoryProblem,
 ) -> Iterator[Workers]:
-    """A cluster that has workers, all of which can run the job."""
+    """Join a cluster, once it has workers and all of them can run the job."""
     requirements = Requirements.of(inputs, f"{lease.work.location}/{lease_name(lease.number)}", patience_seconds)
     with closing(SchedulerConnection(access, lease, patience_seconds)) as connection:
         connection.connect()
         cluster = _Cluster(connection, lease, requirements)
         cluster.despite_disconnection(partial(cluster.require_fit_workers, memory_problem))
-        yield cluster
+        try:
+            yield cluster
+        finally:
+            cluster.release_workers()
 
 
 class _Cluster(Workers):
     def __init__(self, connection: SchedulerConnection, lease: Lease, requirements: Requirements) -> None:
-        self.connection, self.lease, self._requirements = connection, lease, requirements
+        self.connection = connection
+        self.lease = lease
+        self.job = uuid.uuid4().hex  # under which workers keep what its tasks share
+        self._requirements = requirements
         self.losses = 0  # of the scheduler, since a task last finished
 
     def run(self, function: Callable[[Item], Outcome], items: Sequence[Item], deliver: Deliver[Item, Outcome]) -> None:
-        shared = packed(Inspected(Attempt(function, self._requirements.patience_seconds), self._requirements))
+        shared = pack(Inspected(Attempt(function, self._requirements.patience_seconds), self._requirements))
         self.connection.on_tick = partial(deliver, [])
         self.despite_disconnection(_Window(self, shared, items, deliver).drain)
 
@@ -73,15 +77,15 @@ class _Cluster(Workers):
                 self.losses += 1
                 if self.losses == _MOST_LOSSES:
                     raise RunError(
-                        f"The connection to the scheduler at {self.connection.address} broke {_MOST_LOSSES} times with no "
-                        "work done between. Finished units are kept; run the job again to resume."
+                        f"The connection to the scheduler at {self.connection.address} broke {_MOST_LOSSES} times "
+                        "with no work done between. Finished units are kept; run the job again to resume."
                     ) from error
                 self.lease.warn(f"Lost the scheduler at {self.connection.address}. The job goes on when it is back.")
                 self.connection.reconnect()
 
     def require_fit_workers(self, memory_problem: MemoryProblem) -> None:
         self.connection.await_workers()
-        workers = self.connection.ask(partial(self.connection.client.scheduler.identity, n_workers=-1))["workers"]
+        workers = self.connection.ask(partial(describe_workers, self.connection.client))
         problems = {
             address: memory_problem(about["memory_limit"], about["nthreads"]) for address, about in workers.items()
         }
@@ -99,6 +103,14 @@ class _Cluster(Workers):
             problems = self._on_every_worker(self._requirements.problem)
             _raise_for({worker: problem for worker, problem in problems.items() if isinstance(problem, str)})
 
+    def release_workers(self) -> None:
+        """Have the workers drop the job's settings and cached blocks. One that does not hear of it does so later."""
+        client = self.connection.client
+        if client is not None and client.status == "running":
+            request = start_request(client, partial(client.run, forget_job, self.job, on_error="ignore"))
+            concurrent.futures.wait([request], _RELEASE_SECONDS)
+            request.cancel()
+
     def _on_every_worker(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         request = partial(self.connection.client.run, function, *arguments, on_error="return")
         answers = self.connection.ask(request, _INSPECTION_SECONDS)
@@ -106,9 +118,14 @@ class _Cluster(Workers):
 
 
 def _raise_for(problems: Mapping[str, str | None], kind: type[Exception] = RunError) -> None:
-    if unsound := sorted(worker for worker, problem in problems.items() if problem):
-        others = f" Also unfit: {len(unsound) - 1:,} of the other {len(problems) - 1:,}." if len(unsound) > 1 else ""
-        raise kind(f"The worker {unsound[0]} {problems[unsound[0]]}{others}")
+    """Raise if any worker has a problem, and name the first."""
+    unfit = sorted(worker for worker, problem in problems.items() if problem)
+    if not unfit:
+        return
+    message = f"The worker {unfit[0]} {problems[unfit[0]]}"
+    if len(unfit) > 1:
+        message += f" Also unfit: {len(unfit) - 1:,} of the other {len(problems) - 1:,}."
+    raise kind(message)
 
 
 class _Window(Generic[Item, Outcome]):
@@ -120,15 +137,19 @@ class _Window(Generic[Item, Outcome]):
     def __init__(
         self, cluster: _Cluster, shared: bytes, items: Sequence[Item], deliver: Deliver[Item, Outcome]
     ) -> None:
-        self._cluster, self._connection, self._shared, self._deliver = cluster, cluster.connection, shared, deliver
+        self._cluster = cluster
+        self._connection = cluster.connection
+        self._shared = shared
+        self._deliver = deliver
         self._waiting = deque(items)
         self._running: dict[Any, list[Item]] = {}
         self._seconds_per_item = float("inf")
         # Dask gives up on every task that was on four dying workers. Only running them alone shows which is to blame.
         self._suspects: deque[Item] = deque()
-        self._is_trial = False
+        self._is_trial = False  # whether a suspect is running alone
 
     def drain(self) -> None:
+        """Run every item. After a disconnection, calling this again runs those that are left."""
         self._connection.tick()
         client = self._connection.client
         shared: Any = self._shared
@@ -138,11 +159,10 @@ class _Window(Generic[Item, Outcome]):
         try:
             while self._waiting or self._running or self._suspects:
                 self._connection.tick()
-                if bundles := self._next_bundles():
-                    completed.update(self._submitted(shared, bundles))
-                with completed.thread_condition:
-                    completed.thread_condition.wait_for(completed.has_ready, TICK_SECONDS)
-                self._collect(completed.next_batch(block=False))
+                bundles = self._next_bundles()
+                if bundles:
+                    completed.update(self._submit(shared, bundles))
+                self._collect(finished_futures(completed, TICK_SECONDS))
         finally:
             while self._running:
                 future, bundle = self._running.popitem()
@@ -164,19 +184,21 @@ class _Window(Generic[Item, Outcome]):
         if self._is_trial:
             return [[self._suspects.popleft()]]
         window = max(_FEWEST_QUEUED, _QUEUED_PER_THREAD * self._threads)
-        if (room := window - len(self._running)) < window // _QUEUED_PER_THREAD:
+        room = window - len(self._running)
+        if room < window // _QUEUED_PER_THREAD:
             return []  # each submission has a cost of its own
         # Bundles shrink towards the end, so that the workers finish together.
         size = max(1, min(int(self._task_seconds / self._seconds_per_item), len(self._waiting) // window))
         return [[self._waiting.popleft() for _ in range(size)] for _ in range(min(room, len(self._waiting)))]
 
-    def _submitted(self, shared: Any, bundles: list[list[Item]]) -> list[Any]:
-        # The scheduler starts the tasks of one submission in descending order of their keys.
-        batch, client = uuid.uuid4().hex, self._connection.client
-        keys = [f"unit-{batch}-{number:06}" for number in reversed(range(len(bundles)))]
-        arguments = [shared] * len(bundles), list(map(pickle.dumps, bundles))
+    def _submit(self, shared: Any, bundles: list[list[Item]]) -> list[Any]:
+        client = self._connection.client
+        prefix = f"unit-{uuid.uuid4().hex}"
+        keys = [ordered_key(prefix, position) for position in range(len(bundles))]
+        items = [pickle.dumps(bundle) for bundle in bundles]
+        options = {"job": self._cluster.job, "seconds": 2 * self._task_seconds}
         try:
-            futures = list(client.map(call_for_a_while, *arguments, seconds=2 * self._task_seconds, key=keys))
+            futures = list(client.map(call_for_a_while, [shared] * len(bundles), items, key=keys, **options))
         except Exception as error:
             self._put_back([item for bundle in bundles for item in bundle])
             if client.status == "running":
@@ -194,22 +216,25 @@ class _Window(Generic[Item, Outcome]):
         outcomes: list[tuple[Item, Any]] = []
         for future in futures:
             if answers.get(future.key) is not None:
-                bundle, (seconds, finished) = self._running.pop(future), pickle.loads(answers[future.key])
+                bundle = self._running.pop(future)
+                seconds, finished = pickle.loads(answers[future.key])
                 outcomes += zip(bundle, map(pickle.loads, finished), strict=False)
                 self._put_back(bundle[len(finished) :])
-                self._seconds_per_item, self._cluster.losses = seconds / len(finished), 0
-        hand_over(outcomes, self._deliver)
+                self._seconds_per_item = seconds / len(finished)
+                self._cluster.losses = 0
+        deliver_or_raise(outcomes, self._deliver)
         for future in futures:
             if future in self._running:
-                self._account_for(future)
+                self._handle_failure(future)
 
     def _put_back(self, items: list[Item]) -> None:
         self._waiting.extendleft(reversed(items))
 
-    def _account_for(self, failed: Any) -> None:
+    def _handle_failure(self, failed: Any) -> None:
         if failed.status != "error":
             raise DisconnectedError
-        error, bundle = self._connection.ask(failed.exception), self._running.pop(failed)
+        error = self._connection.ask(failed.exception)
+        bundle = self._running.pop(failed)
         if not isinstance(error, KilledWorker):
             self._cluster.inspect()
             raise RunError(f"The cluster failed at {bundle[0]}, with {describe_error(error)}. Finished units are kept.")

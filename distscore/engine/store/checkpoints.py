@@ -27,18 +27,21 @@ class Checkpoints:
     """A cache of the units of one job. The fingerprint covers the job, its input and the code, so no other reads it."""
 
     def __init__(self, work: Folder, fingerprint: str) -> None:
-        self._work, self._fingerprint = work, fingerprint
-        present = filter(None, map(_NAME.fullmatch, work.files(fingerprint)))
-        self._present = sorted(present, key=lambda name: int(name["first"]))
+        self._work = work
+        self._fingerprint = fingerprint
+        matches = [_NAME.fullmatch(name) for name in work.files(fingerprint)]
+        self._present = sorted((match for match in matches if match), key=lambda match: int(match["first"]))
 
     def load(self, stage: str) -> Iterator[tuple[int, PartialResult]]:
         """The units that were saved and are undamaged, roughly in order. One that ran twice may come twice."""
-        names = [name[0] for name in self._present if name["prefix"] == self._prefix(stage)]
+        names = [match.string for match in self._present if match["prefix"] == self._prefix(stage)]
         for name, content in zip(names, self._work.each(self._work.read, names), strict=True):
-            if (states := _unpacked(name, content or b"")) is None:
+            states = _decode(name, content or b"")
+            if states is None:
                 log.warning("A checkpoint of %r is damaged, so its units will run again.", stage)
                 self._work.remove(name)
-            yield from (states or {}).items()
+            else:
+                yield from states.items()
 
     def save(self, stage: str, states: Mapping[int, PartialResult]) -> None:
         packed = io.BytesIO()
@@ -60,7 +63,8 @@ def _checksummed(stem: str, content: bytes) -> str:
     return f"{stem}.{checksum.hexdigest()}"
 
 
-def _unpacked(name: str, content: bytes) -> dict[int, PartialResult] | None:
+def _decode(name: str, content: bytes) -> dict[int, PartialResult] | None:
+    """The states in a file, by unit. None if it is damaged."""
     if name != _checksummed(name.rpartition(".")[0], content):
         return None
     packed = io.BytesIO(content)

@@ -34,7 +34,8 @@ class Folder(ABC):
         """Every file, at any depth, in order. A link counts as a file, wherever it leads."""
 
     @abstractmethod
-    def is_occupied(self) -> bool: ...
+    def is_occupied(self) -> bool:
+        """Whether anything but an empty folder is at this place."""
 
     @abstractmethod
     def read(self, name: str, span: slice = slice(None)) -> bytes | None:
@@ -49,14 +50,16 @@ class Folder(ABC):
         """Raises FileExistsError for all but one of those who try."""
 
     @abstractmethod
-    def remove(self, name: str) -> None: ...
+    def remove(self, name: str) -> None:
+        """It is no error if there is no such file."""
 
     @abstractmethod
     def prune(self) -> None:
         """Remove the folders that hold no file, this one included."""
 
     @abstractmethod
-    def remove_if_empty(self, folders: Iterable[str]) -> None: ...
+    def remove_if_empty(self, folders: Iterable[str]) -> None:
+        """Like `prune`, for these folders alone."""
 
     def move_in(self, name: str, file: Path) -> None:
         """`write`, from a local file that is no longer needed."""
@@ -192,6 +195,9 @@ class RemoteFolder(Folder):
         except (FileNotFoundError, FileExistsError):
             raise
         except Exception as error:  # each store's client has errors of its own, which may quote credentials
-            is_refusal = isinstance(error, PermissionError | NotImplementedError)
-            kind = PermissionError if is_refusal else ConnectionError if is_transient(error) else OSError
+            kind: type[OSError] = OSError
+            if isinstance(error, PermissionError | NotImplementedError):
+                kind = PermissionError
+            elif is_transient(error):
+                kind = ConnectionError
             raise kind(f"{self.location} answered with {describe_error(error)}") from None

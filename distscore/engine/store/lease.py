@@ -27,7 +27,9 @@ from distscore.engine.store.status import (
 
 log = logging.getLogger(__name__)
 
-SHORTEST_BEAT, LONGEST_BEAT = 0.25, 5.0  # seconds; a long job beats slowly, since object stores charge by the request
+# The seconds between heartbeats. A long job beats slowly, since object stores charge by the request.
+SHORTEST_BEAT = 0.25
+LONGEST_BEAT = 5.0
 _LONGEST_ERROR = 2000
 
 
@@ -45,14 +47,17 @@ class SupersededError(RunError):
 
 class Lease:
     def __init__(self, work: Folder, number: int, record: LeaseRecord) -> None:
-        self.work, self.number, self.record = work, number, record
+        self.work = work
+        self.number = number
+        self.record = record
         self.is_handed_over = False
         self._without_retries = folder_at(
             work.location
         )  # a beat that waited for the store would hold up the driver's exit
         self._reason_to_stop: BaseException | None = None
         self._confirmed = time.time()  # not the monotonic clock, which stands still while a laptop sleeps
-        self._changing, self._writing = threading.Lock(), threading.Lock()
+        self._changing = threading.Lock()
+        self._writing = threading.Lock()
 
     @classmethod
     def take(cls, work: Folder, submission: str | None = None, keepers: Sequence[int] = ()) -> "Lease":
@@ -79,8 +84,9 @@ class Lease:
     def note(self, **changes: Any) -> None:
         """Change fields of the status or its record, which the next beat stores."""
         with self._changing:
-            of_status = {name: changes.pop(name) for name in list(changes) if hasattr(self.record.status, name)}
-            self.record = replace(self.record, status=replace(self.record.status, **of_status), **changes)
+            of_status = {name: value for name, value in changes.items() if hasattr(self.record.status, name)}
+            of_record = {name: value for name, value in changes.items() if name not in of_status}
+            self.record = replace(self.record, status=replace(self.record.status, **of_status), **of_record)
 
     def hand_over(self, **changes: Any) -> None:
         """Say where the driver is that will take the next lease."""
@@ -88,7 +94,7 @@ class Lease:
         self.is_handed_over = True
 
     def warn(self, message: str) -> None:
-        """Tell of trouble that the job may get over."""
+        """Log trouble that the job may get over, and show it in the status."""
         log.warning("%s", message)
         self.note(error=message[:_LONGEST_ERROR])
 
@@ -121,11 +127,12 @@ class Lease:
 
         def beat() -> None:
             started = time.monotonic()
-            while not over.wait(min(LONGEST_BEAT, max(SHORTEST_BEAT, (time.monotonic() - started) / 30))):
+            while not over.wait(beat_seconds(time.monotonic() - started)):
                 with suppress(OSError, SupersededError):  # the driver meets these itself, when it next writes
                     self._beat()
 
-        over, thread = threading.Event(), threading.Thread(target=beat, daemon=True)
+        over = threading.Event()
+        thread = threading.Thread(target=beat, daemon=True)
         thread.start()
         try:
             yield
@@ -134,7 +141,7 @@ class Lease:
             thread.join()
 
     def end(self, **changes: Any) -> None:
-        """Leave a last word, if the store will take it. If not, the driver is found to be lost."""
+        """Store the final status. If the store will not take it, readers will find the job to be lost."""
         if changes.get("error"):
             changes["error"] = redacted(changes["error"])[:_LONGEST_ERROR]
         self.note(**changes)
@@ -158,7 +165,13 @@ class Lease:
             self._without_retries.write(lease_name(self.number), self.record.encoded())
 
 
+def beat_seconds(elapsed: float, shortest: float = SHORTEST_BEAT) -> float:
+    """The time until the next heartbeat, which grows with the time that has passed."""
+    return min(LONGEST_BEAT, max(shortest, elapsed / 30))
+
+
 def _require_wanted(before: LatestLease | None, submission: str) -> None:
+    """Raise if the submission has been cancelled, or another has taken its output."""
     if before is None or before.record.submission != submission:
         raise SupersededError
     if before.is_cancelled:
@@ -169,6 +182,8 @@ def _held_by(status: Status, work: Folder) -> str:
     output = work.location.rpartition(".")[0]
     if status.state == "queued":
         holder = f" (batch job {status.batch_job}, still queued)"
+    elif status.pid:
+        holder = f" (process {status.pid} on {status.host})"
     else:
-        holder = f" (process {status.pid} on {status.host})" if status.pid else ""
+        holder = ""
     return f"Another run is writing {output}{holder}. Wait for it, or stop it with distscore cancel."

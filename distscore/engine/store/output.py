@@ -23,10 +23,10 @@ from distscore.core.paths import is_remote, scratch_folder
 from distscore.engine.retries import RetryPolicy, describe_error
 from distscore.engine.store.folder import LocalFolder, folder_at
 from distscore.engine.store.lease import CancelledError, Lease, SupersededError
-from distscore.engine.store.spills import SPILLS
 from distscore.engine.store.status import LEASES, Status, cancel_name, latest_lease
 
 UNFINISHED_SUFFIX = ".partial"
+SPILL_FOLDER = "spills"  # within the unfinished work
 ROOT = "zarr.json"  # of a result, without which nothing opens it
 SOURCE_DIGEST = "distscore_source_digest"  # the attribute that identifies the code which wrote a result
 CHECKSUMS = "checksums"  # an attribute: JSON that maps each chunk's file to its XXH3 digest
@@ -34,22 +34,25 @@ CHECKSUMS = "checksums"  # an attribute: JSON that maps each chunk's file to its
 _REPLACING = "replacing.json"  # lists the files at OUT that are ours while it has no root
 _DIGEST = "[0-9a-f]{32}"
 _CHECKPOINT = rf"{_DIGEST}/[^/]+\.{_DIGEST}"
-_SPILL = re.compile(rf"{SPILLS}/(draft-)?{_DIGEST}")
+_SPILL = re.compile(rf"{SPILL_FOLDER}/(draft-)?{_DIGEST}")
+_LEASE = re.compile(rf"{LEASES}/\d+")
 _LEFT_BY_A_CRASH = rf"({_DIGEST}/)?draft-{_DIGEST}|distscore-{_DIGEST}/.+|{_REPLACING}"
 _WORK_FILE = re.compile(f"{_CHECKPOINT}|{_SPILL.pattern}|{_LEFT_BY_A_CRASH}")
 
 
 class Output:
     def __init__(self, location: str, *, overwrite: bool = False) -> None:
-        self.location, self.overwrite = location, overwrite
-        self.result, self.work = folder_at(location), folder_at(location + UNFINISHED_SUFFIX)
+        self.location = location
+        self.overwrite = overwrite
+        self.result = folder_at(location)
+        self.work = folder_at(location + UNFINISHED_SUFFIX)
 
     def set_retry_policy(self, policy: RetryPolicy) -> None:
         """A job that is under way waits for a store that fails. Until then, failing at once is more helpful."""
         self.result.retry = self.work.retry = policy
 
     def attributes(self) -> dict[str, Any] | None:
-        """Those of the result that is here, if there is one."""
+        """The attributes of the result that is here, if there is one."""
         with self._explaining_errors():
             return attributes_in(self.result.read(ROOT))
 
@@ -76,7 +79,8 @@ class Output:
 
     def request_cancel(self) -> None:
         with self._explaining_errors():
-            if (lease := latest_lease(self.work)) is not None:
+            lease = latest_lease(self.work)
+            if lease is not None:
                 self.work.write(cancel_name(lease.record.submission), b"")
 
     def holds(self, fingerprint: str) -> bool:
@@ -97,13 +101,14 @@ class Output:
     def require_replaceable(self) -> dict[str, Any] | None:
         """The attributes of the result that is here, if any. Raises if this run can neither use nor replace it."""
         with self._explaining_errors():
-            is_occupied, existing = self.result.is_occupied(), self.attributes()
+            is_occupied = self.result.is_occupied()
+            existing = self.attributes()
             if is_occupied and existing is None and not self._is_half_replaced():
                 raise InputError(f"{self.location} exists and is not a distscore result. Choose another output.")
             if not self.work.files(LEASES) and self._holds_foreign_work():
                 raise InputError(f"{self.work.location} exists and is not distscore's. Choose another output.")
         if existing is not None and not self.overwrite and existing.get(SOURCE_DIGEST) != distscore.__source_digest__:
-            raise self._outdated(printable(str(existing.get("distscore_version"))))
+            raise self._other_version_error(printable(str(existing.get("distscore_version"))))
         if existing is not None and CHECKSUMS not in existing:
             raise InputError(
                 f"{self.location} was saved by another program, so distscore will not replace it. "
@@ -112,6 +117,7 @@ class Output:
         return existing
 
     def claim(self, submission: str | None = None, keepers: Sequence[int] = ()) -> Lease:
+        """Take the lease on this output. The arguments are those of `Lease.take`."""
         self.require_replaceable()
         with self._explaining_errors():
             try:
@@ -131,12 +137,13 @@ class Output:
         except BaseException as error:
             self.set_retry_policy(RetryPolicy())
             # Someone who watched a job stop before it did any work has no use for a record of that.
-            if not (attended and isinstance(error, InputError | KeyboardInterrupt) and self._cleared_if_idle(lease)):
-                lease.end(**_ending(error))
+            was_watched = attended and isinstance(error, InputError | KeyboardInterrupt)
+            if not (was_watched and self._clear_if_idle(lease)):
+                lease.end(**_final_status(error))
             raise
         if lease.is_handed_over:
             lease.end()
-        elif not self._cleared_if_idle(lease):
+        elif not self._clear_if_idle(lease):
             lease.end(state="done")
 
     def publish(self, write: Callable[[Path], None], lease: Lease) -> None:
@@ -154,9 +161,10 @@ class Output:
         self.discard_work()
 
     def discard_work(self, fingerprint: str = "") -> None:
+        """Remove the checkpoints with this fingerprint, or by default all of our work except the leases."""
         self.work.remove_all(list(filter(_WORK_FILE.fullmatch, self.work.files(fingerprint))))
 
-    def _outdated(self, version: str) -> InputError:
+    def _other_version_error(self, version: str) -> InputError:
         writer = f"another build of {version}" if version == distscore.__version__ else version
         return InputError(
             f"{self.location} holds a result from another version of distscore ({writer}), and this one "
@@ -165,10 +173,15 @@ class Output:
         )
 
     def _replace_with(self, draft: LocalFolder) -> None:
-        """File by file, so that others' files stay put. The root leaves the old result first and joins the new last."""
-        present, new = set(self.result.files()), draft.files()
+        """Replace the result file by file, so that other files in its folder stay.
+
+        The old root is removed first and the new one is written last, so nothing opens in between.
+        """
+        present = set(self.result.files())
+        new = draft.files()
         old = sorted(present & (_files_of_result(self.result.read(ROOT)) | self._files_being_replaced()))
-        if obstacles := _in_the_way(present.difference(old), new):
+        obstacles = _in_the_way(present.difference(old), new)
+        if obstacles:
             raise InputError(
                 f"{self.location} holds {printable(listed(obstacles, 3))}, which distscore did not write, where the "
                 "new result must go. Move that away and run the job again; finished units are kept."
@@ -177,8 +190,12 @@ class Output:
         self.result.remove(ROOT)
         self.result.remove_all(old)
         self.result.remove_if_empty(_folders_of(old))
-        for names in ([name for name in new if name != ROOT], [ROOT]):
-            list(self.result.each(lambda name: self.result.move_in(name, draft.path / name), names))
+
+        def move_in(name: str) -> None:
+            self.result.move_in(name, draft.path / name)
+
+        list(self.result.each(move_in, [name for name in new if name != ROOT]))
+        move_in(ROOT)
 
     def _files_being_replaced(self) -> set[str]:
         with suppress(ValueError, TypeError):
@@ -189,18 +206,21 @@ class Output:
         return bool(self._files_being_replaced()) and self.result.read(ROOT) is None
 
     def _holds_foreign_work(self) -> bool:
-        """Ours is never without a lease, unless it is empty but for what a late unit has spilled."""
+        """Whether the work folder is someone else's. Ours has a lease, or nothing but what a late unit has spilled."""
         names = [name for name in self.work.files() if not _SPILL.fullmatch(name)]
         is_a_file = isinstance(self.work, LocalFolder) and self.work.path.is_file()
         return is_a_file or (bool(names) and not any(name.startswith(LEASES) for name in names))
 
-    def _cleared_if_idle(self, lease: Lease) -> bool:
-        """Remove the work folder if it holds only leases. Ours goes last, so that nobody takes over meanwhile."""
+    def _clear_if_idle(self, lease: Lease) -> bool:
+        """Remove the work folder if it holds only leases, and spills that no checkpoint is left to name.
+
+        Our lease goes last, so that nobody takes over meanwhile. Returns whether the folder was removed.
+        """
         with suppress(OSError, SupersededError):
             lease.renew()
             names = self.work.files()
-            if all(name.startswith(LEASES) for name in names):
-                for name in sorted(names, key=lambda name: (name.rpartition("/")[2].isdecimal(), name)):
+            if all(name.startswith(LEASES) or _SPILL.fullmatch(name) for name in names):
+                for name in sorted(names, key=lambda name: (bool(_LEASE.fullmatch(name)), name)):
                     self.work.remove(name)
                 self.work.prune()
                 return True
@@ -224,7 +244,7 @@ def attributes_in(root: bytes | None) -> dict[str, Any] | None:
 
 
 def _files_of_result(root: bytes | None) -> set[str]:
-    """Those that distscore wrote. An array that another program has added is in the metadata, but has no checksums."""
+    """The files that distscore wrote. An array that another program has added has metadata, but no checksums."""
     with suppress(ValueError, TypeError, KeyError, AttributeError):
         group = json.loads(root or b"")
         chunks = set(json.loads(group["attributes"][CHECKSUMS]))
@@ -244,7 +264,7 @@ def _in_the_way(foreign: set[str], new: Sequence[str]) -> list[str]:
     return sorted((foreign | _folders_of(foreign)).intersection(new) | (foreign & _folders_of(new)))
 
 
-def _ending(error: BaseException) -> dict[str, Any]:
+def _final_status(error: BaseException) -> dict[str, Any]:
     if isinstance(error, CancelledError | KeyboardInterrupt):
         return {"state": "cancelled"}
     return {"state": "failed", "error": str(error) if isinstance(error, DistscoreError) else describe_error(error)}

@@ -11,11 +11,11 @@ import numpy as np
 import xarray as xr
 import xxhash
 import zarr
-from zarr.buffer import default_buffer_prototype
 from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import MemoryStore
 
-from distscore.core.arrays import as_text
+from distscore._compat.zarr import from_buffer, store_over, to_buffer
+from distscore.core.arrays import Array, as_text
 from distscore.core.errors import InputError, RunError
 from distscore.core.paths import place
 from distscore.core.threads import cores
@@ -43,7 +43,7 @@ def write(result: xr.Dataset, attributes: Mapping[str, Any], folder: Path) -> No
         {**result.attrs, **attributes, "distscore_format": FORMAT, _ORDER: list(result.data_vars)},
     )
     files = _DraftFiles(folder)
-    store = MemoryStore(files)  # Zarr's own local store takes several times as long over a small file
+    store = store_over(files)  # Zarr's own local store takes several times as long over a small file
     fresh.to_zarr(store, mode="w", zarr_format=3, consolidated=False, write_empty_chunks=True)
     for name in large:
         _write_by_block(result[name], store, is_coordinate=name in result.coords)
@@ -71,14 +71,15 @@ class _DraftFiles(dict[str, Any]):
         if name.endswith(ROOT):
             super().__setitem__(name, buffer)
         else:
-            self._checksums[name] = xxhash.xxh3_64_hexdigest(buffer.as_buffer_like())
-            self._write(name, buffer.as_buffer_like())
+            content = from_buffer(buffer)
+            self._checksums[name] = xxhash.xxh3_64_hexdigest(content)
+            self._write(name, content)
 
     def write_metadata(self) -> None:
-        root = json.loads(self.pop(ROOT).to_bytes())
+        root = json.loads(bytes(from_buffer(self.pop(ROOT))))
         root["attributes"][CHECKSUMS] = json.dumps(self._checksums, sort_keys=True)
         for name, buffer in self.items():
-            self._write(name, buffer.as_buffer_like())
+            self._write(name, from_buffer(buffer))
         self._write(ROOT, json.dumps(root, indent=2).encode())
 
     def _write(self, name: str, content: Any) -> None:
@@ -89,22 +90,34 @@ class _DraftFiles(dict[str, Any]):
 def _fresh(variable: xr.Variable) -> xr.Variable:
     """The variable without the input's encoding, whose packing would corrupt it, and with checksummed chunks."""
     values = variable.values
-    chunks, room = [], _CHUNK_VALUES
+    chunks = []
+    room = _CHUNK_VALUES
     for size in reversed(values.shape):
         chunks.append(max(1, min(size, room)))
         room //= chunks[-1]
     encoding = {"chunks": tuple(reversed(chunks)), "compressors": (ZstdCodec(), Crc32cCodec())}
-    text_as_objects = as_text(values).astype(object) if values.dtype.kind in "SUT" else values
-    return xr.Variable(variable.dims, text_as_objects, variable.attrs, encoding)
+    if values.dtype.kind in "SUT":
+        values = _text_as_objects(values)
+    return xr.Variable(variable.dims, values, variable.attrs, encoding)
+
+
+def _text_as_objects(text: Array) -> Array:
+    """Zarr's format 3 has no specification for text of a fixed width."""
+    return as_text(text).astype(object)
 
 
 def _write_by_block(array: xr.DataArray, store: MemoryStore, *, is_coordinate: bool) -> None:
-    """As xarray would write it, except that xarray first loads text whole."""
-    values, attrs = array.data.rechunk(array.data.chunksize), dict(array.attrs)
-    if values.dtype.kind == "M":
-        values = values.astype("M8[us]").view(np.int64)
-        attrs |= {"units": "microseconds since 1970-01-01", "calendar": "proleptic_gregorian"}
-    if not is_coordinate and (labels := [str(name) for name in array.coords if name not in array.dims]):
+    """Write a Dask-backed variable in the form that xarray would, which would first load text whole."""
+    values = array.data.rechunk(array.data.chunksize)
+    attrs = dict(array.attrs)
+    if values.dtype.kind in "SUT":
+        values = values.map_blocks(_text_as_objects, meta=np.empty((0,) * values.ndim, object))
+    elif values.dtype.kind == "M":
+        unit, word = ("ns", "nanoseconds") if values.dtype == "M8[ns]" else ("us", "microseconds")
+        values = values.astype(f"M8[{unit}]").view(np.int64)
+        attrs |= {"units": f"{word} since 1970-01-01", "calendar": "proleptic_gregorian"}
+    labels = [str(name) for name in array.coords if name not in array.dims]
+    if labels and not is_coordinate:
         attrs["coordinates"] = " ".join(labels)
     stored = zarr.create_array(
         store,
@@ -128,9 +141,10 @@ def open_results(path: str | os.PathLike[str]) -> xr.Dataset:
     output = Output(place(path))
     try:
         files = _VerifiedFiles(output.result, _root_of(output))
-        store = MemoryStore(files, read_only=True)  # type: ignore[arg-type]
+        store = store_over(files, read_only=True)
         stored = xr.open_zarr(store, chunks=None, consolidated=True, zarr_format=3)
-        order, _ = stored.attrs.pop(_ORDER), stored.attrs.pop(CHECKSUMS)
+        order = stored.attrs.pop(_ORDER)
+        del stored.attrs[CHECKSUMS]
         result = xr.Dataset({name: stored.variables[name] for name in order}, stored.coords, stored.attrs)
         if result.nbytes <= _LOADED_BYTES:
             return result.load()
@@ -168,11 +182,12 @@ class _VerifiedFiles(Mapping[str, Any]):
     """The files of a result as it was when opened. Zarr itself would read a missing chunk as the fill value."""
 
     def __init__(self, folder: Folder, root: bytes) -> None:
-        self._folder, self._root = folder, root
+        self._folder = folder
+        self._root = root
         self._checksums: dict[str, str] = json.loads(json.loads(root)["attributes"][CHECKSUMS])
 
     def __getitem__(self, name: str) -> Any:
-        return default_buffer_prototype().buffer.from_bytes(self._root if name == ROOT else self._chunk(name))
+        return to_buffer(self._root if name == ROOT else self._chunk(name))
 
     def __iter__(self) -> Iterator[str]:
         return iter([ROOT, *self._checksums])
@@ -182,7 +197,8 @@ class _VerifiedFiles(Mapping[str, Any]):
 
     def require_all_present(self) -> None:
         present = self._folder.files()  # none, where the store cannot be listed
-        if present and (missing := self._checksums.keys() - present):
+        missing = self._checksums.keys() - present
+        if present and missing:
             raise _damaged(self._folder.location, f"the chunk {min(missing)} is missing")
 
     def _chunk(self, name: str) -> bytes:

@@ -16,40 +16,50 @@ from distscore.core.errors import RunError
 from distscore.engine.plan import Inputs, PartialResult
 from distscore.engine.store.folder import folder_at
 
-SPILLS = "spills"  # the folder within a job's work, and its name among the inputs of the job's units
+SPILLS = "spills"  # the name of the SpillFolder among the inputs of a job's units
 
 
 @dataclass(frozen=True)
 class SpillFolder:
+    """Where a job's units spill. A handle is the place of a file."""
+
     location: str
 
     def holds_all_of(self, partial_result: PartialResult) -> bool:
         """Whether every file that a restored unit names is here and undamaged."""
-        handles = (str(handle) for name, handle in partial_result.items() if name.startswith("spill"))
-        return all(handle == self._handle(self._content(handle)) for handle in handles)
+        for name, handles in partial_result.items():
+            if name.startswith("spill") and not all(map(self._holds, handles.ravel().tolist())):
+                return False
+        return True
 
     def keep(self, content: Any) -> Array:
-        handle = self._handle(content)
-        folder_at(self.location).write(handle.rpartition("/")[2], content)
-        return np.array(handle)
+        """Write some bytes, and return their handle."""
+        name = xxhash.xxh3_128_hexdigest(content)
+        folder_at(self.location).write(name, content)
+        return np.array(f"{self.location}/{name}")
 
-    def _handle(self, content: Any) -> str:
-        return f"{self.location}/{xxhash.xxh3_128_hexdigest(content)}"
-
-    def _content(self, handle: str) -> bytes:
-        return folder_at(self.location).read(handle.rpartition("/")[2]) or b""
+    def _holds(self, handle: str) -> bool:
+        location, _, name = handle.rpartition("/")
+        if location != self.location:  # the work folder has been moved
+            return False
+        content = folder_at(location).read(name)
+        return content is not None and xxhash.xxh3_128_hexdigest(content) == name
 
 
 def spill(inputs: Inputs, content: Any) -> Array:
-    """The handle of some bytes."""
+    """Keep some bytes for a later stage or for the result, and return their handle. `inputs` are the unit's own."""
     folder: Any = inputs.get(SPILLS)
-    return np.frombuffer(content, np.uint8) if folder is None else np.asarray(folder.keep(content))
+    if folder is None:
+        return np.frombuffer(content, np.uint8)
+    return np.asarray(folder.keep(content))
 
 
 def read_spill(handle: Array, start: int, stop: int) -> Any:
     """Some of the bytes behind a handle."""
     if handle.dtype == np.uint8:
         return handle[start:stop].data
+    if start == stop:  # an object store answers a request for no bytes with an error, or with all of them
+        return b""
     location, _, name = str(handle).rpartition("/")
     content = folder_at(location).read(name, slice(int(start), int(stop)))
     if content is None or len(content) != stop - start:

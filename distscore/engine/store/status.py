@@ -22,7 +22,8 @@ EXPIRY_SECONDS = 60.0
 
 JobState: TypeAlias = Literal["queued", "starting", "running", "cancelling", "done", "failed", "cancelled", "lost"]
 
-_READS, _SECONDS_BETWEEN_READS = 5, 0.1
+_READS = 5
+_SECONDS_BETWEEN_READS = 0.1
 _CLOCK_SLACK_SECONDS = 2
 
 
@@ -70,8 +71,9 @@ class LeaseRecord:
 
     @classmethod
     def decoded(cls, content: bytes) -> "LeaseRecord":
-        keys = _known(cls, json.loads(content))
-        return cls(Status(**_known(Status, keys.pop("status"))), **keys)
+        keys = _known_fields(cls, json.loads(content))
+        status = Status(**_known_fields(Status, keys.pop("status")))
+        return cls(status, **keys)
 
     @property
     def is_alive(self) -> bool:
@@ -81,7 +83,8 @@ class LeaseRecord:
         return self.machine != this_machine() or any(_is_running(*process) for process in self.processes)
 
 
-def _known(kind: type, keys: dict[str, Any]) -> dict[str, Any]:
+def _known_fields(kind: type, keys: dict[str, Any]) -> dict[str, Any]:
+    """Another version may have written keys that this one lacks."""
     return {about.name: keys[about.name] for about in fields(kind) if about.name in keys}
 
 
@@ -91,6 +94,7 @@ def this_machine() -> str:
 
 
 def process_identity(pid: int) -> tuple[int, float]:
+    """The id and the time of birth, since ids are reused."""
     return pid, psutil.Process(pid).create_time()
 
 
@@ -120,7 +124,9 @@ class LatestLease:
 
     @cached_property
     def status(self) -> Status:
-        status, is_alive = self.record.status, self.record.is_alive
+        """What the driver last wrote, corrected for whether it has since died or been told to cancel."""
+        status = self.record.status
+        is_alive = self.record.is_alive
         if status.is_active and self.is_cancelled:
             status = replace(status, state="cancelling" if is_alive else "cancelled")
         elif status.is_active and status.state != "queued" and not is_alive:
@@ -134,7 +140,8 @@ def latest_lease(work: Folder) -> LatestLease | None:
     """The lease that speaks for the job, if there is any."""
     for _ in range(_READS):  # the lease may be in the middle of being created or removed
         names = work.files(LEASES)
-        numbers = [int(last) for name in names if (last := name.rpartition("/")[2]).isdecimal()]
+        basenames = [name.rpartition("/")[2] for name in names]
+        numbers = [int(basename) for basename in basenames if basename.isdecimal()]
         if not numbers:
             return None
         with suppress(ValueError, TypeError, KeyError):
