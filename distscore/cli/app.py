@@ -15,13 +15,14 @@ import distscore
 from distscore.cli import cluster, debias, demo, jobs, mmd, query, score
 from distscore.cluster.sigterm import stopping_on_sigterm
 from distscore.core.errors import DistscoreError, InputError
-from distscore.core.paths import redacted, remove_scratch_folders
+from distscore.core.paths import redacted
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for module in (demo, mmd, score, debias, jobs, cluster, query):
     app.add_typer(module.commands)
 
-_INTERRUPTED, _READER_GONE = 130, 141  # as a shell reports SIGINT and SIGPIPE
+_INTERRUPTED = 130  # as a shell reports SIGINT
+_READER_GONE = 141  # as a shell reports SIGPIPE
 _SECONDS_OF_IMPORTING = 3
 
 
@@ -39,11 +40,14 @@ def _distscore(
 
 
 def main() -> None:
-    """Importing the libraries makes a million lasting objects. Searching them for garbage, and freeing them one by one
-    at the end, would take a fifth of a small job's time."""
+    """The `distscore` command.
+
+    Importing the libraries makes a million lasting objects. Searching them for garbage, and freeing them one by one at
+    the end, would take a fifth of a small job's time. So the collector starts late, and the process ends abruptly.
+    """
+    status = 1  # if the command ends in an error that nothing expects
 
     def leave() -> None:
-        remove_scratch_folders()
         with suppress(OSError):
             sys.stderr.flush()
             sys.stdout.flush()
@@ -52,16 +56,19 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     gc.disable()
     collecting = threading.Timer(_SECONDS_OF_IMPORTING, gc.enable)
-    collecting.daemon, status = True, 1
+    collecting.daemon = True
     collecting.start()
     atexit.register(leave)  # first, so that it follows the libraries' own handlers
-    if status := exit_status(sys.argv[1:]):
+    status = exit_status(sys.argv[1:])
+    if status != 0:
         leave()  # units that are still running may take a minute
 
 
 def exit_status(arguments: list[str]) -> int:
-    """Run a command."""
-    log, handler = logging.getLogger("distscore"), _ToStandardError()
+    """Run a command, print any error that it ends in, and return its exit status."""
+    log = logging.getLogger("distscore")
+    level = log.level
+    handler = _ToStandardError()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
@@ -81,6 +88,7 @@ def exit_status(arguments: list[str]) -> int:
         return _READER_GONE if isinstance(ending.__context__, BrokenPipeError) else int(ending.code or 0)
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
     return 0
 
 
@@ -88,4 +96,5 @@ class _ToStandardError(logging.Handler):
     """Looks the stream up for each message, so that a progress bar can keep messages above itself."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"{'Warning: ' * (record.levelno >= logging.WARNING)}{record.getMessage()}", file=sys.stderr)
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)

@@ -11,7 +11,7 @@ from pathlib import Path
 from distscore.cluster.sigterm import stopping_on_sigterm
 from distscore.cluster.ticket import Ticket, start_driver
 from distscore.core.errors import DistscoreError, RunError
-from distscore.core.paths import redacted, remove_scratch_folders
+from distscore.core.paths import redacted
 from distscore.engine.driver import drive
 from distscore.engine.executors.local import ExecutionOptions
 from distscore.engine.progress import progress_on_stderr
@@ -23,7 +23,9 @@ from distscore.profiles.batch import BatchProfile
 
 log = logging.getLogger("distscore")
 
-_SHARE_OF_WALL_TIME_IN_HAND, _MOST_SECONDS_IN_HAND = 0.25, 600
+# How long before its wall time is over a driver stops, and queues another.
+_SHARE_OF_WALL_TIME_IN_HAND = 0.25
+_MOST_SECONDS_IN_HAND = 600
 
 
 class _OutOfTimeError(RunError):
@@ -31,8 +33,10 @@ class _OutOfTimeError(RunError):
 
 
 def serve(path: Path, started: float) -> None:
+    """Run the job of the ticket at `path`. `started` is when the batch job began, in seconds since 1970."""
     ticket = Ticket.read(path)
-    execution, output = ticket.execution(), Output(ticket.job["output"], overwrite=ticket.overwrite)
+    execution = ticket.execution()
+    output = Output(ticket.job["output"], overwrite=ticket.overwrite)
     output.set_retry_policy(RetryPolicy(execution.patience_seconds))
     lease = output.claim(ticket.submission, keepers=[os.getppid()])
     with (
@@ -51,11 +55,13 @@ def serve(path: Path, started: float) -> None:
 
 
 def _stop_before_the_wall_time(execution: ExecutionOptions, lease: Lease, started: float) -> None:
-    if isinstance(execution.cluster, BatchProfile) and (seconds := execution.cluster.driver_seconds()):
-        deadline = started + seconds - min(seconds * _SHARE_OF_WALL_TIME_IN_HAND, _MOST_SECONDS_IN_HAND)
-        timer = threading.Timer(deadline - time.time(), lease.interrupt, [_OutOfTimeError()])
-        timer.daemon = True
-        timer.start()
+    seconds = execution.cluster.driver_seconds() if isinstance(execution.cluster, BatchProfile) else None
+    if not seconds:
+        return
+    deadline = started + seconds - min(seconds * _SHARE_OF_WALL_TIME_IN_HAND, _MOST_SECONDS_IN_HAND)
+    timer = threading.Timer(deadline - time.time(), lease.interrupt, [_OutOfTimeError()])
+    timer.daemon = True
+    timer.start()
 
 
 class _Redacting(logging.Formatter):
@@ -81,6 +87,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    status = main()
-    remove_scratch_folders()
-    os._exit(status)  # units that are still running may take a minute
+    os._exit(main())  # units that are still running may take a minute

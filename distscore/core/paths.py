@@ -1,15 +1,13 @@
-"""Where data lives: a place is an absolute local path or an fsspec URL. Also, scratch folders for work in hand."""
+"""Where data lives: a place is an absolute local path or an fsspec URL."""
 
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +20,6 @@ _CREDENTIALS = re.compile(rf"{_USER_NAME}|{_PASSWORD}|://[^?]*\?.*=", re.IGNOREC
 _SECRET_VARIABLE = re.compile("SECRET|TOKEN|PASSWORD|ACCESS_KEY|(ACCOUNT|FSSPEC_.*)_KEY")
 _SHORTEST_SECRET = 8  # shorter values are flags, which would be found in any text
 _SAME_PROTOCOLS = {"s3a": "s3", "gcs": "gs", "az": "abfs"}
-# Nothing is ever written to the shell's input, which closes when this process ends, however it ends.
-_REMOVE_AT_END_OF_INPUT = 'trap "" HUP INT TERM; read -r line; rm -rf -- "$1"'
-
-_scratch_folders: set[Path] = set()  # those in use, by any thread
 
 
 def place(given: str | os.PathLike[str], base: Path | None = None) -> str:
@@ -35,7 +29,9 @@ def place(given: str | os.PathLike[str], base: Path | None = None) -> str:
         raise InputError("The path is empty.")
     refuse_credentials(text)
     text = re.sub(r"^(file|local)://", "", text)
-    return text.rstrip("/") if is_remote(text) else os.path.abspath((base or Path()) / os.path.expanduser(text))
+    if is_remote(text):
+        return text.rstrip("/")
+    return os.path.abspath((base or Path()) / os.path.expanduser(text))
 
 
 def refuse_credentials(text: str) -> None:
@@ -51,7 +47,8 @@ def redacted(text: str) -> str:
     for name, value in os.environ.items():
         if len(value) >= _SHORTEST_SECRET and _SECRET_VARIABLE.search(name):
             text = text.replace(value, "***")
-    return re.sub(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*", r"\1***", re.sub(r"://[^\s@]*:[^\s@]*@", "://***@", text))
+    text = re.sub(r"://[^\s@]*:[^\s@]*@", "://***@", text)  # a user and a password
+    return re.sub(r"(://[^\s?]*\?)[^\s'\"]*=[^\s'\"]*", r"\1***", text)  # a query
 
 
 def is_remote(place: str) -> bool:
@@ -70,21 +67,26 @@ class OutputGuard:
             raise InputError(f"The output {self._output} overlaps the input {location}. Choose another output.")
 
     def _shares_any(self, files: Iterable[str]) -> bool:
-        return bool(self._inodes) and not self._inodes.isdisjoint(map(_inode, files))
+        """Whether any of the files is a hard link to a file of the output."""
+        if not self._inodes:
+            return False
+        return any(_inode(file) in self._inodes for file in files)
 
     @cached_property
     def _inodes(self) -> set[tuple[int, int]]:
-        """A link within the output is left out, since nothing is written through it."""
-        inside = (os.path.join(folder, name) for folder, _, names in os.walk(self._output) for name in names)
-        return set(filter(None, map(_inode, [self._output, *filterfalse(os.path.islink, inside)])))
+        """Those of the output's files. A symbolic link within it is left out, since nothing is written through it."""
+        inside = [os.path.join(folder, name) for folder, _, names in os.walk(self._output) for name in names]
+        files = [self._output, *(file for file in inside if not os.path.islink(file))]
+        return {inode for inode in map(_inode, files) if inode is not None}
 
 
 def _inode(place: str) -> tuple[int, int] | None:
-    """What all the names of a local file share. None where there is no such file, or its disk does not tell."""
-    with suppress(OSError):
+    """The device and inode of a local file. None where there is no such file, or its disk has no inodes."""
+    try:
         found = os.stat(place)
-        return (found.st_dev, found.st_ino) if found.st_ino else None
-    return None
+    except OSError:
+        return None
+    return (found.st_dev, found.st_ino) if found.st_ino else None
 
 
 def contains(outer: str, inner: str) -> bool:
@@ -92,7 +94,7 @@ def contains(outer: str, inner: str) -> bool:
 
 
 def _real(place: str) -> str:
-    """Without links, or the caches and other spellings of a URL's protocol."""
+    """The place with its links resolved, or a URL with one spelling of its protocol and no chained cache."""
     if not is_remote(place):
         return os.path.realpath(place)
     protocol, _, path = place.rpartition("::")[2].partition("://")
@@ -113,40 +115,13 @@ def file_system(place: str) -> tuple[Any, str]:
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """A private folder, by default in TMPDIR, that outlives neither this block nor this process."""
+    """A private folder, by default in TMPDIR, that is removed when the block ends.
+
+    Use it in the main thread, where Ctrl-C, and in a command also SIGTERM, end the block by raising.
+    """
     folder = Path(parent or tempfile.gettempdir(), f"distscore-{uuid.uuid4().hex}").absolute()
-    with _removed_if_killed(folder):
-        try:
-            _scratch_folders.add(folder)
-            folder.mkdir(0o700)
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-            _scratch_folders.discard(folder)
-
-
-def remove_scratch_folders() -> None:
-    """For a process that is about to exit without waiting for its threads, so that they are gone before it is."""
-    for folder in _scratch_folders.copy():
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-@contextmanager
-def _removed_if_killed(folder: Path) -> Iterator[None]:
-    """Workers are killed in the middle of a unit, and a library may not handle its caller's signals. So a shell
-    outside the process group stands by, where there is one, at the cost of a millisecond."""
     try:
-        shell = subprocess.Popen(
-            ["/bin/sh", "-c", _REMOVE_AT_END_OF_INPUT, "distscore-scratch", folder],
-            stdin=subprocess.PIPE,
-            env={"PATH": os.environ.get("PATH", os.defpath)},
-            start_new_session=True,
-        )
-    except OSError:
-        shell = None
-    try:
-        yield
+        folder.mkdir(0o700)
+        yield folder
     finally:
-        if shell is not None:
-            shell.kill()
-            shell.communicate()
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""However a job is stopped, it leaves nothing in TMPDIR."""
+"""A job that is stopped while it writes a draft leaves nothing behind."""
 
 import os
 import signal
@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
@@ -18,34 +19,39 @@ import distscore as ds
 from distscore.io.tables.sql import database
 
 JOB = 'kind = "score"\noutput = "out"\nforecast = { path = "table.csv" }\n'
-# Every process that runs this holds one step of a table job for ever, with a file in its spill folder.
+MMD_JOB = 'kind = "mmd"\noutput = "out"\nx = { path = "x.npy" }\ny = { path = "x.npy" }\n'
+# This holds a job for ever once it has written the draft of its result, and the demo once it has written a store.
 HOLDING = """
-import os, pathlib, pkgutil, sys, time
+import pathlib, sys, time
+import xarray
 import distscore
 from distscore.cli.app import main
-from distscore.io.tables.sql import database
 
-def hold(*_, **__):
-    with database() as db:
-        [(spill,)] = db.sql("SELECT current_setting('temp_directory')").fetchall()
-        pathlib.Path(spill, "spilled").touch()
-        while True:
-            time.sleep(0.01)
+write = xarray.Dataset.to_zarr
 
-owner, _, step = os.environ["HELD_STEP"].rpartition(".")
-setattr(pkgutil.resolve_name(owner), step, hold)
-if __name__ == "__main__":
-    main() if sys.argv[1:] else distscore.run("job.toml")
+def write_and_hold(*arguments, **options):
+    write(*arguments, **options)
+    pathlib.Path("held").touch()
+    while True:
+        time.sleep(0.01)
+
+xarray.Dataset.to_zarr = write_and_hold
+main() if sys.argv[1:] else distscore.run("mmd.toml")
 """
-PLANNING, RUNNING = (f"distscore.verification.tabular.inputs:Tables.{step}" for step in ("of", "loaded"))
 
 
 @pytest.fixture
 def scratch(here, tmp_path_factory):
     (here / "table.csv").write_text("site,m1,m2,observed\na,1,2,3\nb,2,3,4\n")
     (here / "job.toml").write_text(JOB)
+    np.save(here / "x.npy", np.arange(9.0))
+    (here / "mmd.toml").write_text(MMD_JOB)
     (here / "holding.py").write_text(HOLDING)
     return tmp_path_factory.mktemp("scratch")
+
+
+def drafts_in(*folders):
+    return [path for folder in folders for path in folder.rglob("distscore-" + "[0-9a-f]" * 32)]
 
 
 def wait_until(condition):
@@ -55,18 +61,17 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
-def stopped(arguments, step, ending, scratch, *, with_its_shell=False):
-    """Signal the whole process group while the step is held, as a terminal does. Returns the status."""
+def stopped(arguments, ending, scratch):
+    """Signal the whole process group while a draft is there, as a terminal does. Returns the status."""
     with subprocess.Popen(
         [sys.executable, "holding.py", *arguments.split()],
-        env={**os.environ, "TMPDIR": str(scratch), "HELD_STEP": step},
+        env={**os.environ, "TMPDIR": str(scratch)},
         preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),  # a shell's background jobs ignore it
         start_new_session=True,
     ) as process:
         try:
-            wait_until(lambda: process.poll() is not None or any(scratch.glob("*/spilled")))
-            for child in psutil.Process(process.pid).children() if with_its_shell else ():
-                child.kill()
+            wait_until(lambda: process.poll() is not None or Path("held").exists())
+            assert len(drafts_in(Path(), scratch)) == 1
             os.killpg(process.pid, ending)
             return process.wait(60)
         finally:
@@ -75,21 +80,23 @@ def stopped(arguments, step, ending, scratch, *, with_its_shell=False):
 
 
 @pytest.mark.parametrize(("ending", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 1)])
-@pytest.mark.parametrize(("arguments", "step"), [("run job.toml", RUNNING), ("plan job.toml", PLANNING)])
-def test_a_command_clears_up_before_it_exits(scratch, arguments, step, ending, status):
-    """The shell that stands by gets no time when a container's first process ends."""
-    assert stopped(arguments, step, ending, scratch, with_its_shell=True) == status
-    assert list(scratch.iterdir()) == []
+@pytest.mark.parametrize("arguments", ["run mmd.toml", "run mmd.toml -o memory://out", "demo"])
+def test_a_command_clears_up_before_it_exits(scratch, arguments, ending, status):
+    assert stopped(arguments, ending, scratch) == status
+    assert list(scratch.iterdir()) == drafts_in(Path()) == []
 
 
 @pytest.mark.parametrize(
     ("arguments", "ending"),
-    [("run job.toml --scheduler processes", signal.SIGINT), ("run job.toml", signal.SIGKILL), ("", signal.SIGTERM)],
-    ids=["a worker", "a command", "a Python program"],
+    [("run mmd.toml", signal.SIGKILL), ("", signal.SIGTERM)],
+    ids=["a command", "a Python program"],
 )
-def test_a_process_that_is_killed_leaves_nothing(scratch, arguments, ending):
-    assert stopped(arguments, RUNNING, ending, scratch) != 0
-    wait_until(lambda: not any(scratch.iterdir()))
+def test_a_process_that_is_killed_leaves_only_what_the_next_run_removes(scratch, arguments, ending):
+    assert stopped(arguments, ending, scratch) != 0
+    assert list(scratch.iterdir()) == []
+    ds.run("mmd.toml")
+    assert drafts_in(Path()) == []
+    assert not Path("out.partial").exists()
 
 
 def test_ctrl_c_in_a_query_is_an_interrupt(scratch, monkeypatch):
