@@ -1,9 +1,12 @@
-import contextlib
+import tomllib
+from contextlib import chdir
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import distscore as ds
@@ -73,27 +76,81 @@ VALUES = st.recursive(
 
 
 def mangled(keys, data):
-    """The keys of a job, with one value at any depth replaced."""
+    """The keys of a job with one value at any depth replaced, and the path of keys to that value."""
     key = data.draw(st.sampled_from(sorted(keys)))
-    is_table = isinstance(keys[key], dict) and keys[key] and data.draw(st.booleans())
-    return {**keys, key: mangled(keys[key], data) if is_table else data.draw(VALUES)}
+    if isinstance(keys[key], dict) and keys[key] and data.draw(st.booleans()):
+        table, path = mangled(keys[key], data)
+        return {**keys, key: table}, (key, *path)
+    return {**keys, key: data.draw(VALUES | st.integers(1, 9) | st.just(keys[key]))}, (key,)
+
+
+def loaded_or_none(job, replacing=()):
+    try:
+        return load(job, replacing)
+    except ds.InputError:
+        return None
 
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).parent.parent.glob("jobs/*.toml")), ids=lambda path: path.name)
-@given(st.data())
-def test_no_value_gives_a_traceback(path, data):
-    with contextlib.suppress(ds.InputError):
-        job = load(mangled(load(path).resolved(), data))
+def test_no_value_gives_a_traceback(path):
+    keys = load(path).resolved()
+    were_accepted = set()
+
+    @settings(max_examples=100)
+    @given(st.data())
+    def check(data):
+        changed, where = mangled(keys, data)
+        job = loaded_or_none(changed)
+        were_accepted.add(job is not None)
+        if job is None:
+            return
         assert load(job.resolved()).settings() == job.settings()
+        given_value = reduce(getitem, where, changed)
+        if where == ("seed",) and given_value is not None:
+            assert job.resolved()["seed"] == given_value
+
+    check()
+    assert were_accepted == {True, False}
+
+
+@given(st.integers() | VALUES)
+def test_a_seed_is_accepted_just_if_it_is_a_whole_number_from_zero(seed):
+    job = loaded_or_none({**JOB, "seed": seed})
+    if type(seed) is int and seed >= 0:
+        assert job.seed == seed
+    else:
+        assert job is None
 
 
 @settings(max_examples=200)
-@given(st.integers(0, len(TEXT)), st.binary(max_size=6), st.text("x.=[]{}\"'1 \0", max_size=8))
-def test_no_text_gives_a_traceback(tmp_path, at, inserted, setting):
-    (tmp_path / "job.toml").write_bytes(TEXT.encode()[:at] + inserted + TEXT.encode()[at:])
-    for job, replacing in ((tmp_path / "job.toml", []), (JOB, [setting])):
-        with contextlib.suppress(ds.InputError):
-            assert load(job, replacing).kind == "mmd"
+@given(st.integers(0, len(TEXT)), st.binary(max_size=6))
+@example(0, b"# a\n")
+@example(TEXT.index("out.zarr"), b"new-")
+@example(0, b"\xff")
+def test_a_file_means_what_its_toml_does(tmp_path, at, inserted):
+    content = TEXT.encode()[:at] + inserted + TEXT.encode()[at:]
+    (tmp_path / "job.toml").write_bytes(content)
+    job = loaded_or_none(tmp_path / "job.toml")
+    try:
+        keys = tomllib.loads(content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))
+    except ValueError:
+        assert job is None
+        return
+    with chdir(tmp_path):
+        assert job == loaded_or_none(keys)
+    if keys == tomllib.loads(TEXT) or inserted == b"new-" == content[TEXT.index("out.zarr") :][:4]:
+        assert job.output == str(tmp_path / keys["output"])
+
+
+@settings(max_examples=200)
+@given(st.text("x.=[]{}\"'1 \0", max_size=8))
+def test_no_setting_gives_a_traceback(setting):
+    assert loaded_or_none(JOB, [setting]) is None  # none of these names a key that takes its value
+
+
+@given(st.text("x.=[]{}1", min_size=1, max_size=8))
+def test_a_setting_that_is_not_toml_is_text(name):
+    assert load(JOB, [f"x.variable=v{name}"]).x.variable == f"v{name}"
 
 
 def test_a_huge_file_is_refused(tmp_path):
