@@ -45,7 +45,8 @@ def run(
         memory: A limit such as "2GB". Fewer workers are used to stay within it, and a job that cannot is refused.
         progress: Show progress on standard error.
     """
-    spec, execution = specified(job, output), execution_options(scheduler, cluster, workers, memory)
+    spec = specified(job, output)
+    execution = execution_options(scheduler, cluster, workers, memory)
     destination, work = check_job(spec, execution, overwrite=overwrite)
     lease = destination.claim()
     with (
@@ -69,7 +70,7 @@ def execution_options(
 
 
 def check_job(job: Job, execution: ExecutionOptions, *, overwrite: bool) -> tuple[Output, Work]:
-    """Make every check that needs no workers and writes nothing."""
+    """Make every check that needs no workers and writes nothing. Returns the job's output, and its planned work."""
     if job.output is None:
         raise InputError('The job has no output. Add output = "result.zarr" to it, or give one with -o.')
     destination = Output(job.output, overwrite=overwrite)

@@ -39,13 +39,13 @@ def load(job: JobLike, settings: Sequence[str] = ()) -> Job:
         return job
     keys, base = keys_of(job, "job")
     for setting in settings:
-        _apply(setting, keys)
-    kind: type[Job] = pkgutil.resolve_name(_home(keys))
+        _apply_setting(setting, keys)
+    kind: type[Job] = pkgutil.resolve_name(_class_path(keys))
     return kind.parse(keys, base)
 
 
 def save(job: Job, path: Path, *, overwrite: bool) -> None:
-    """Only a job file is ever replaced. That keeps every input safe, under whatever name or link it is given."""
+    """Write a job file. Only another job file is ever replaced, which keeps inputs safe under any name or link."""
     text = tomli_w.dumps(job.resolved())
     try:
         if path.is_file() and not _is_a_job_file(path):
@@ -62,20 +62,21 @@ def save(job: Job, path: Path, *, overwrite: bool) -> None:
 
 def _is_a_job_file(path: Path) -> bool:
     with suppress(InputError):
-        _home(keys_of(path, "job")[0])
+        _class_path(keys_of(path, "job")[0])
         return True
     return False
 
 
 def json_schema() -> str:
     """The keys of every kind of job, and their types. Checks between keys are beyond it."""
-    kinds = [pkgutil.resolve_name(home) for home in (KINDS | EXPERIMENTS).values()]
+    kinds = [pkgutil.resolve_name(class_path) for class_path in (KINDS | EXPERIMENTS).values()]
     schema = TypeAdapter(reduce(operator.or_, kinds)).json_schema()
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "A distscore job"}
     return json.dumps(header | schema, indent=1)
 
 
-def _home(keys: dict[str, Any]) -> str:
+def _class_path(keys: dict[str, Any]) -> str:
+    """MODULE:CLASS of the job's kind. A sweep that names no experiment is given the default."""
     kinds = [*KINDS, "sweep"]
     if "kind" not in keys:
         raise InputError(f"The key kind is missing. Choose from: {listed(kinds)}.")
@@ -86,7 +87,7 @@ def _home(keys: dict[str, Any]) -> str:
     return EXPERIMENTS[keys["experiment"]]
 
 
-def _apply(setting: str, keys: dict[str, Any]) -> None:
+def _apply_setting(setting: str, keys: dict[str, Any]) -> None:
     key, equals, text = setting.partition("=")
     if not equals:
         raise InputError(f"A setting is KEY=VALUE, such as kernel.bandwidth=2, and {key!r} has no value.")

@@ -52,8 +52,17 @@ def _read(path: str | os.PathLike[str], noun: str) -> dict[str, Any]:
 
 def _hint(text: str, complaint: str) -> str:
     """Names the character at fault, which may be invisible. Its line is not quoted, since that may hold a secret."""
-    at = re.search(r"line (\d+), column (\d+)", complaint)
-    character = "".join(text.split("\n")[int(at[1]) - 1 : int(at[1])])[int(at[2]) - 1 :][:1] if at else ""
+    character = _character_at_fault(text, complaint)
     if not character.isascii():
         return f" There is a {unicodedata.name(character, 'special character').lower()} there; type it plainly."
     return " Put a Windows path in single quotes." if "\\" in text else ""
+
+
+def _character_at_fault(text: str, complaint: str) -> str:
+    """The one at the line and column that tomllib's message gives, if there is any."""
+    position = re.search(r"line (\d+), column (\d+)", complaint)
+    if position is None:
+        return ""
+    line, column = int(position[1]) - 1, int(position[2]) - 1
+    lines = text.split("\n")
+    return lines[line][column : column + 1] if line < len(lines) else ""

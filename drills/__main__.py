@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 
 from drills import faults, hosts, slurm
@@ -42,19 +43,24 @@ _ISOLATED = "DRILLS_ARE_ISOLATED"
 def isolate():
     """Move into namespaces of our own, so that nothing listens on the real network, and no mount outlives us."""
     if _ISOLATED not in os.environ:
-        command = ["unshare", "--mount", "--net", *(["--map-root-user"] if os.geteuid() else []), *sys.orig_argv]
-        os.execvpe("unshare", command, {**os.environ, _ISOLATED: "1"})
+        command = ["unshare", "--mount", "--net"]
+        if os.geteuid() != 0:
+            command.append("--map-root-user")
+        os.execvpe("unshare", [*command, *sys.orig_argv], {**os.environ, _ISOLATED: "1"})
     for command in ("link set lo up", "address add 127.0.0.2/8 dev lo"):  # SLURM wants a second address
         subprocess.run(["ip", *command.split()], check=True)
 
 
 def passes(title, action):
+    """Run one drill, print a line about it, and return whether it passed."""
     started = time.monotonic()
     try:
-        outcome, has_passed = action(), True
+        outcome = action()
+        has_passed = True
     except Exception:
         traceback.print_exc()
-        outcome, has_passed = "FAILED", False
+        outcome = "FAILED"
+        has_passed = False
     print(f"{title:40} {time.monotonic() - started:4.0f} s  {outcome}", flush=True)
     return has_passed
 
@@ -73,7 +79,7 @@ def run(rig, names, kinds, kills, seed):
             yield passes(f"{kills} kills", killed)
             continue
         for kind in kinds if DRILLS[name] in _FOR_EVERY_KIND else kinds[:1]:
-            yield passes(f"{name:24} {kind}", lambda name=name, kind=kind: drilled(DRILLS[name], kind))
+            yield passes(f"{name:24} {kind}", partial(drilled, DRILLS[name], kind))
 
 
 def main():
@@ -84,7 +90,8 @@ def main():
     parser.add_argument("--kills", type=int, default=100, help="how many kills at random moments")
     parser.add_argument("--seed", type=int, default=0, help="of those moments")
     given = parser.parse_args()
-    if unknown := set(given.drills) - set(every):
+    unknown = set(given.drills) - set(every)
+    if unknown:
         parser.error(f"unknown drill {min(unknown)}")
     isolate()
     folder = Path(tempfile.mkdtemp(prefix="drills-"))

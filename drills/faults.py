@@ -36,7 +36,8 @@ def driver_killed(trial):
     """First alone, when its keeper starts another, and then with the keeper, when submitting again does."""
     trial.is_detached = True
     trial.hold_half_way()
-    psutil.Process(first := trial.status.pid).kill()
+    first = trial.status.pid
+    psutil.Process(first).kill()
     wait_until(lambda: trial.status.pid != first, "the keeper starts another driver")
     assert trial.status.is_active
     trial.kill_driver()
@@ -110,7 +111,8 @@ def s3_errors(trial):
     s3 = trial.rig.s3
     trial.move_to_s3()
     trial.hold_half_way()
-    s3.is_failing, s3.failed_requests = True, 0
+    s3.failed_requests = 0
+    s3.is_failing = True
     trial.release()
     wait_until(lambda: s3.failed_requests >= 4, "S3 has failed several requests")
     time.sleep(0 if trial.rig.is_quick else 5)
@@ -124,11 +126,12 @@ def s3_errors(trial):
 def input_changed(trial):
     """The job stops. Once the input is as it was, the units from before the change are good again."""
     inputs = shutil.copytree(trial.case.inputs, trial.folder / "inputs")
-    if (
-        largest := max(inputs.rglob("*"), key=lambda path: path.is_file() and path.stat().st_size, default=None)
-    ) is None:
+    files = [path for path in inputs.rglob("*") if path.is_file()]
+    if not files:
         return "no input"
-    trial.job, content = trial.case.reading_from(inputs), largest.read_bytes()
+    largest = max(files, key=lambda path: path.stat().st_size)
+    content = largest.read_bytes()
+    trial.job = trial.case.reading_from(inputs)
     trial.hold_half_way()
     largest.write_bytes(content[:-2] + bytes([content[-2] ^ 1]) + content[-1:])
     trial.release()
@@ -143,8 +146,10 @@ def two_submissions(trial):
     trial.revive()
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
     racers = [subprocess.Popen(trial.submit_command(), **pipes) for _ in range(2)]
-    (_, won), (refusal, lost) = sorted(((r.communicate()[1], r.returncode) for r in racers), key=lambda end: end[1])
-    assert (won, lost, "Another run is writing" in refusal) == (0, 1, True), refusal
+    errors = [racer.communicate()[1] for racer in racers]
+    statuses = [racer.returncode for racer in racers]
+    assert sorted(statuses) == [0, 1], errors
+    assert "Another run is writing" in errors[statuses.index(1)], errors
     trial.release()
     trial.expect_same_bits()
 

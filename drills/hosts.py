@@ -21,7 +21,8 @@ class Host:
         holder = stack.enter_context(subprocess.Popen(["unshare", "--net", "sleep", "infinity"]))
         stack.callback(holder.kill)
         wait_until(lambda: psutil.Process(holder.pid).name() == "sleep", "the namespace is there")
-        self.pid, self.prefix = holder.pid, ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]
+        self.pid = holder.pid
+        self.prefix = ["nsenter", f"--net=/proc/{holder.pid}/ns/net"]  # runs a command on this host
         self.ip("link set lo up")
 
     def ip(self, command):
@@ -48,14 +49,20 @@ def three_hosts(trial):
                 host.ip(f"address add {network}.{number}/24 dev {device}")
                 host.ip(f"link set {device} up")
             hosts[name].ip(f"route add default via {network}.1")
-        trial.profile, trial.is_detached = trial.rig.standing_profile(f"{_SCHEDULER}:8786", workers=2), True
+        trial.profile = trial.rig.standing_profile(f"{_SCHEDULER}:8786", workers=2)
+        trial.is_detached = True
         services = [
             Service([*hosts[name].prefix, *DISTSCORE, "cluster", role, trial.profile], trial.folder / f"{role}.log")
             for name, role in [("scheduler", "scheduler"), ("workers", "worker")]
         ]
         for service in services:
             stack.callback(service.kill)
-        trial.revive = lambda: [service.revive() for service in services]
+
+        def revive():
+            for service in services:
+                service.revive()
+
+        trial.revive = revive
         trial.hold_half_way(lambda: trial.start_by_command(*hosts["driver"].prefix))
         yield hosts
 

@@ -13,13 +13,15 @@ _SECONDS_ON_THE_CLUSTER = 4  # to which its units are slowed
 
 def random_kills(rig, kinds, kills, seed):
     """Returns how many kills hit each kind of process, and how many jobs came through them."""
-    chance, counts, jobs = random.Random(seed), Counter(), 0
+    chance = random.Random(seed)
+    counts = Counter()
+    jobs = 0
     while counts.total() < kills:
         with Trial(rig, chance.choice(kinds)) as trial:
             if chance.random() < 0.3:
                 trial.move_to_s3()
-            hunt = chance.choice([_on_the_cluster, _on_threads])
-            counts.update(hunt(trial, chance, most=min(4, kills - counts.total())))
+            kill_during_job = chance.choice([_on_the_cluster, _on_threads])
+            counts.update(kill_during_job(trial, chance, most=min(4, kills - counts.total())))
             trial.expect_same_bits()
         jobs += 1
         print(f"  {counts.total()} kills so far, and {jobs} jobs with the same bits", flush=True)
@@ -27,6 +29,7 @@ def random_kills(rig, kinds, kills, seed):
 
 
 def _on_the_cluster(trial, chance, most):
+    """Start the job, kill up to `most` of its processes, and yield the kind of each."""
     rig = trial.rig
     victims = {"driver": trial.kill_driver, "scheduler": rig.scheduler.kill}
     victims["worker"] = lambda: chance.choice(rig.workers).kill()
@@ -37,7 +40,8 @@ def _on_the_cluster(trial, chance, most):
         time.sleep(chance.uniform(0, _SECONDS_ON_THE_CLUSTER / 2))
         if not trial.status.is_active:
             return
-        victims[victim := chance.choice(list(victims))]()
+        victim = chance.choice(list(victims))
+        victims[victim]()
         yield victim
         if victim == "driver" and trial.end().state == "lost":
             trial.start()

@@ -15,9 +15,15 @@ class Controls:
     """Two files: the drill's orders to the workers, and the workers' list of the units that they began."""
 
     def __init__(self, folder):
-        self._orders, self._begun = Path(folder, "orders.json"), Path(folder, "begun.jsonl")
+        self._orders = Path(folder, "orders.json")
+        self._begun = Path(folder, "begun.jsonl")
 
     def order(self, *, hold_after=None, pause=0, fail=None, crash=None):
+        """Replace the orders.
+
+        Units after the first `hold_after` wait until that order is lifted, and every unit takes `pause` seconds longer.
+        `fail` and `crash` each name a unit as [stage, number]: one that raises, and one that kills its worker.
+        """
         draft = self._orders.with_suffix(".draft")
         draft.write_text(json.dumps({"hold_after": hold_after, "pause": pause, "fail": fail, "crash": crash}))
         draft.replace(self._orders)
@@ -33,7 +39,10 @@ class Controls:
         with self._begun.open("a") as file:
             file.write(json.dumps(name) + "\n")
         position = len(self.begun())
-        while (orders := json.loads(self._orders.read_text()))["hold_after"] in range(position):
+        while True:
+            orders = json.loads(self._orders.read_text())
+            if orders["hold_after"] is None or position <= orders["hold_after"]:
+                break
             time.sleep(0.05)
         time.sleep(orders["pause"])
         if orders["crash"] == name:
@@ -43,7 +52,8 @@ class Controls:
 
 
 def dask_setup(worker):
-    controls, run = Controls(os.environ[FOLDER_VARIABLE]), Unit.run
+    controls = Controls(os.environ[FOLDER_VARIABLE])
+    run = Unit.run
 
     def meddled_with(unit):
         controls.obey(unit)

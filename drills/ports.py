@@ -25,9 +25,13 @@ def require_private(processes, prefix=()):
 
 
 def _refusal(address):
-    """In TLS 1.3 a client finishes the handshake before it is judged, so only a TLS server gets past the first line."""
+    """How the server turns away a client with no certificate, or None if it admits one. Raises if it speaks no TLS.
+
+    In TLS 1.3 a client finishes the handshake before it is judged, so the refusal comes at its first read.
+    """
     stranger = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    stranger.check_hostname, stranger.verify_mode = False, ssl.CERT_NONE
+    stranger.check_hostname = False
+    stranger.verify_mode = ssl.CERT_NONE
     with stranger.wrap_socket(socket.create_connection(address, timeout=30)) as connection:
         try:
             return None if connection.recv(1) else "closed"  # Dask greets those whom it admits

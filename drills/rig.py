@@ -38,10 +38,9 @@ def free_port():
 
 def wait_until(condition, what, seconds=180):
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
+    while not condition():
         assert time.monotonic() < deadline, f"Waited {seconds} s until {what}"
         time.sleep(0.05)
-    return found
 
 
 def family_of(pid):
@@ -61,7 +60,9 @@ class Service:
     """A process that is started again when asked, as a service manager would."""
 
     def __init__(self, command, log):
-        self._command, self._log, self.process = [str(word) for word in command], log, None
+        self._command = [str(word) for word in command]
+        self._log = log
+        self.process = None
 
     def revive(self):
         if self.process is None or self.process.poll() is not None:
@@ -79,15 +80,19 @@ class Service:
 class Rig:
     def __init__(self, folder, *, is_quick=False):
         """A quick rig runs drivers as threads, except where the driver is the point."""
-        self.folder, self.is_quick = folder, is_quick
-        self.controls, self.s3 = Controls(folder), LocalS3(free_port())
-        self._cases, self._numbers = {}, count()
+        self.folder = folder
+        self.is_quick = is_quick
+        self.controls = Controls(folder)
+        self.s3 = LocalS3(free_port())
+        self._cases = {}
+        self._numbers = count()
         make_certificates(folder / "certificates", days=1)
         self.profile = self.standing_profile(f"{OUTWARD}:{free_port()}")
         cluster = read_profile(self.profile)
         self.scheduler = Service(cluster.scheduler_command(None), folder / "scheduler.log")
         # With no nanny, a killed worker stays dead.
-        self.workers = [Service([*cluster.worker_command(OUTWARD), "--no-nanny"], folder / "workers.log") for _ in "ab"]
+        worker_command = [*cluster.worker_command(OUTWARD), "--no-nanny"]
+        self.workers = [Service(worker_command, folder / "workers.log") for _ in range(2)]
 
     @classmethod
     @contextmanager
@@ -128,7 +133,9 @@ class Rig:
             service.kill()
 
     def _environment(self):
-        paths = [str(Path(__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+        paths = [str(Path(__file__).parent.parent)]
+        if os.environ.get("PYTHONPATH"):
+            paths.append(os.environ["PYTHONPATH"])
         return {
             **self.s3.environment,
             "PYTHONPATH": os.pathsep.join(paths),

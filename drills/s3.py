@@ -17,9 +17,12 @@ class LocalS3:
     """It starts at its first use, but every process must have its `environment` from the start."""
 
     def __init__(self, port):
-        self._port, self._failures, self._server = port, cycle(_FAILURES), None
+        self._port = port
+        self._failures = cycle(_FAILURES)
+        self._server = None
         self._one_at_a_time = threading.Lock()
-        self.is_failing, self.failed_requests = False, 0
+        self.is_failing = False
+        self.failed_requests = 0
         self.environment = {
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
             "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{port}",

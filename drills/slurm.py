@@ -39,12 +39,16 @@ PartitionName=drill Nodes={host} Default=YES
 """
 
 
-def _said(*command):
+def _words_printed_by(*command):
     return subprocess.run(command, capture_output=True, text=True).stdout.split()
 
 
 def _queue(name=None):
-    return _said("squeue", "--noheader", "--format=%i", *([f"--name={name}"] if name else []))
+    """The ids of the jobs that are waiting or running: all, or those with this name."""
+    command = ["squeue", "--noheader", "--format=%i"]
+    if name is not None:
+        command.append(f"--name={name}")
+    return _words_printed_by(*command)
 
 
 @contextmanager
@@ -59,7 +63,9 @@ def one_node(trial, worker_minutes=10, driver_minutes=10):
     keys = tomllib.loads(_PROFILE.read_text()) | {"jobs": 1}
     keys["worker"] |= {"cores": 2, "memory": "4GB", "walltime": f"00:{worker_minutes:02}:00"}
     keys["driver"] |= {"walltime": f"00:{driver_minutes:02}:00"}
-    trial.profile, trial.is_detached, trial.revive = trial.rig.toml_file(keys), True, lambda: None
+    trial.profile = trial.rig.toml_file(keys)
+    trial.is_detached = True
+    trial.revive = lambda: None
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, SLURM_CONF=str(folder / "slurm.conf")))
         for command in commands:
@@ -67,11 +73,12 @@ def one_node(trial, worker_minutes=10, driver_minutes=10):
             stack.callback(daemon.kill)
             daemon.revive()
             wait_until((folder / "munge.socket").exists, "munge is up")
-        wait_until(lambda: _said("sinfo", "--noheader", "--format=%t") == ["idle"], "SLURM is up", 60)
+        wait_until(lambda: _words_printed_by("sinfo", "--noheader", "--format=%t") == ["idle"], "SLURM is up", 60)
         try:
             yield
         finally:
-            if left := _queue():
+            left = _queue()
+            if left:
                 subprocess.run(["scancel", *left], check=True)
                 wait_until(lambda: not _queue(), "the queue is empty")
 
@@ -82,11 +89,15 @@ def slurm(trial):
         trial.hold_half_way(trial.start_by_command)
         assert trial.status.batch_job == f"slurm {_queue('distscore-driver')[0]}"
         wait_until(lambda: trial.status.workers == 2, "both workers are there")
-        heads = _said("scontrol", "listpids")[5::5]  # below a heading, five columns that start with a process's id
+        heads = _words_printed_by("scontrol", "listpids")[
+            5::5
+        ]  # below a heading, five columns that start with a process's id
         jobs = {process for head in heads for process in family_of(int(head))}
         # The scheduler and two nannies. Workers listen on the way to the scheduler, which here is loopback.
-        assert len(ports := require_private(jobs)) == 3, ports
-        subprocess.run(["scancel", *(first := _queue("distscore-worker"))], check=True)
+        ports = require_private(jobs)
+        assert len(ports) == 3, ports
+        first = _queue("distscore-worker")
+        subprocess.run(["scancel", *first], check=True)
         wait_until(lambda: set(_queue("distscore-worker")) - set(first), "another worker job is queued")
         wait_until(lambda: trial.status.workers == 2, "its workers join")
         ds.cancel(trial.output)
@@ -100,11 +111,14 @@ def slurm_wall_time(trial):
     """SLURM ends the workers' job after its one minute, and later the driver's three minutes run out."""
     with one_node(trial, worker_minutes=1, driver_minutes=3):
         trial.hold_half_way()
-        driver, workers = trial.status.batch_job, _queue("distscore-worker")
+        driver = trial.status.batch_job
+        workers = _queue("distscore-worker")
         wait_until(lambda: set(_queue("distscore-worker")) - set(workers), "another worker job is queued")
         assert trial.status.batch_job == driver
-        while (status := trial.status).batch_job == driver:
+        status = trial.status
+        while status.batch_job == driver:
             assert status.is_active, status
             time.sleep(0.2)
+            status = trial.status
         trial.release()
         trial.expect_same_bits()

@@ -15,10 +15,15 @@ from tests.contract import assert_same_bits
 
 class Trial:
     def __init__(self, rig, kind):
-        self.rig, self.case, self.folder = rig, rig.case(kind), rig.new_folder()
-        self.job, self.output = self.case.job, str(self.folder / "out.zarr")
-        self.profile, self.revive = rig.profile, rig.revive
-        self.is_detached, self._thread = not rig.is_quick, None
+        self.rig = rig
+        self.case = rig.case(kind)
+        self.folder = rig.new_folder()
+        self.job = self.case.job
+        self.output = str(self.folder / "out.zarr")
+        self.profile = rig.profile
+        self.revive = rig.revive  # starts whichever of the cluster's processes are dead
+        self.is_detached = not rig.is_quick  # or else the driver is a thread of this process
+        self._thread = None
         rig.controls.order()
         rig.controls.forget()
 
@@ -36,7 +41,8 @@ class Trial:
     def move_to_s3(self):
         place = f"s3://drills/{self.folder.parent.name}-{self.folder.name}"
         self.rig.s3.upload(self.case.inputs, f"{place}/inputs")
-        self.job, self.output = self.case.reading_from(f"{place}/inputs"), f"{place}/out.zarr"
+        self.job = self.case.reading_from(f"{place}/inputs")
+        self.output = f"{place}/out.zarr"
 
     @property
     def status(self):
@@ -69,7 +75,8 @@ class Trial:
         def is_held():
             nonlocal unheld_at
             self.revive()
-            status, begun = self.status, len(self.rig.controls.begun())
+            status = self.status
+            begun = len(self.rig.controls.begun())
             assert status.is_active, status
             if begun <= half:
                 unheld_at = time.monotonic()
@@ -86,7 +93,7 @@ class Trial:
         self.rig.controls.order()
 
     def kill_driver(self):
-        """With its keeper, so that nothing starts it again. Returns whether there was one."""
+        """Kill it with its keeper, so that nothing starts it again. Returns whether there was one."""
         with suppress(psutil.NoSuchProcess, TypeError):
             process = psutil.Process(int(self.status.pid))
             if "distscore.cluster.detached" in process.cmdline():

@@ -54,7 +54,8 @@ def status(
 
     found = api.status(output, wait=wait, timeout=timeout)
     _show(found, as_json=as_json)
-    raise Exit(int(wait and found.state != "done"))
+    if wait and found.state != "done":
+        raise Exit(1)
 
 
 @commands.command()
@@ -93,12 +94,14 @@ def _standing(path: str) -> "StandingProfile":
     from distscore.profiles.reading import read_profile
     from distscore.profiles.standing import StandingProfile
 
-    if not isinstance(profile := read_profile(path), StandingProfile):
+    profile = read_profile(path)
+    if not isinstance(profile, StandingProfile):
         raise InputError(f"A job starts the cluster of {path} by itself. Pass the profile to it with --cluster.")
     return profile
 
 
 def _become(command: list[str]) -> NoReturn:
+    """Replace this process with the command."""
     from distscore.profiles.profile import dask_environment
 
     os.execve(command[0], command, dask_environment())
@@ -111,9 +114,9 @@ def _show(found: "Status", *, as_json: bool) -> None:
     lines = {
         "state": found.state,
         "step": found.step if found.state != "done" else None,
-        "units": found.units_total and f"{found.units_done:,} of {found.units_total:,}",
-        "rate": found.units_per_second and f"{found.units_per_second:.3g} units a second",
-        "time left": found.seconds_left and timedelta(seconds=round(found.seconds_left)),
+        "units": f"{found.units_done:,} of {found.units_total:,}" if found.units_total else None,
+        "rate": f"{found.units_per_second:.3g} units a second" if found.units_per_second else None,
+        "time left": timedelta(seconds=round(found.seconds_left)) if found.seconds_left else None,
         "workers": None if found.workers is None else str(found.workers),
         "waiting for": found.waiting_for,
         "driver": _driver(found),

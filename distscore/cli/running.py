@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 MissingChunksOption = Annotated[
     str | None, Option(metavar="error|fill", help="Whether a chunk that was never written is read as the fill value.")
 ]
+_CLUSTER_OPTION = Option(metavar="PROFILE.toml", help="Run on the cluster that this describes.")
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,7 @@ class Running:
     scheduler: Annotated[
         str | None, Option(metavar="NAME", help="threads, processes, synchronous or an address. [default: threads]")
     ] = None
-    cluster: Annotated[str | None, Option(metavar="PROFILE.toml", help="Run on the cluster that this describes.")] = (
-        None
-    )
+    cluster: Annotated[str | None, _CLUSTER_OPTION] = None
     workers: Annotated[int | None, Option(metavar="N", help="Threads or processes. [default: one a core]")] = None
     memory: Annotated[str | None, Option(metavar="SIZE", help="A memory limit, such as 2GB.")] = None
 
@@ -59,7 +58,9 @@ def with_options(**groups: type) -> Callable[[Callable[..., Any]], Callable[...,
 
         @wraps(command)
         def gathering(**given: Any) -> Any:
-            gathered = {name: groups[name](**{key: given.pop(key) for key in keys}) for name, keys in fields.items()}
+            gathered = {}
+            for name, group in groups.items():
+                gathered[name] = group(**{key: given.pop(key) for key in fields[name]})
             return command(**given, **gathered)
 
         own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name not in groups]
@@ -89,7 +90,9 @@ def job_command(build: Callable[..., dict[str, Any]]) -> Callable[..., None]:
 
 def split(given: list[str] | None) -> list[str] | None:
     """The names in an option that may be repeated, or hold several between commas."""
-    return [name.strip() for text in given or () for name in text.split(",")] or None
+    if not given:
+        return None
+    return [name.strip() for text in given for name in text.split(",")]
 
 
 def _without_none(keys: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from distscore.core.errors import InputError
 from distscore.core.paths import place
 from distscore.engine.retries import DEFAULT_PATIENCE_SECONDS, RetryPolicy
-from distscore.engine.store.lease import LONGEST_BEAT, SHORTEST_BEAT
+from distscore.engine.store.lease import LONGEST_BEAT, SHORTEST_BEAT, beat_seconds
 from distscore.engine.store.output import Output
 from distscore.engine.store.status import Status
 from distscore.profiles import slurm
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from distscore.spec import Job
 
 _SECONDS_TO_STOP = 30.0
+_BEATS_OF_GRACE = 2  # for a driver that has only fallen silent: this machine may just have woken from sleep
 
 
 def submit(
@@ -43,7 +44,8 @@ def submit(
     from distscore.job import check_job, execution_options, specified
     from distscore.profiles.profile import Profile, private_folder
 
-    spec, execution = specified(job, output), execution_options(scheduler, cluster, workers, memory)
+    spec = specified(job, output)
+    execution = execution_options(scheduler, cluster, workers, memory)
     destination, work = check_job(spec, execution, overwrite=overwrite)
     _require_no_other_result(destination, spec)
     if _has_left_the_queue(destination):
@@ -67,7 +69,9 @@ def status(output: str | os.PathLike[str], *, wait: bool = False, timeout: float
         timeout: With `wait`, return after this many seconds, however the job stands.
     """
     destination = Output(place(output))
-    return _awaited(destination, float("inf") if timeout is None else timeout) if wait else _status(destination)
+    if not wait:
+        return _status(destination)
+    return _wait_for_end(destination, float("inf") if timeout is None else timeout)
 
 
 def cancel(output: str | os.PathLike[str], *, timeout: float = _SECONDS_TO_STOP) -> Status:
@@ -75,14 +79,15 @@ def cancel(output: str | os.PathLike[str], *, timeout: float = _SECONDS_TO_STOP)
     destination = Output(place(output))
     if destination.status().state != "done":
         destination.request_cancel()
-    return _awaited(destination, timeout)
+    return _wait_for_end(destination, timeout)
 
 
 def _require_no_other_result(destination: Output, job: "Job") -> None:
-    """Only the driver can tell whether the input is the same, since that takes reading all of it."""
+    """Raise if the output holds a result with other settings. Comparing the input is left to the driver."""
     from distscore.jobfile import load
 
-    if destination.overwrite or (existing := destination.attributes()) is None:
+    existing = destination.attributes()
+    if destination.overwrite or existing is None:
         return
     try:
         is_same = load(json.loads(existing["job"])).settings() == job.settings()
@@ -100,27 +105,34 @@ def _status(destination: Output) -> Status:
 
 
 def _has_left_the_queue(destination: Output) -> bool:
-    """Only the machine that queued the driver is sure to ask the right queue."""
+    """Whether the driver is said to be queued, though SLURM no longer has its job.
+
+    Only the machine that queued it is sure to ask the right SLURM, so on any other the answer is no.
+    """
     queued = destination.queued()
     if queued is None or queued.host != socket.gethostname():
         return False
     manager, _, job = str(queued.batch_job).partition(" ")
-    return manager == "slurm" and job.isdecimal() and bool(slurm.ended([job])) and destination.queued() == queued
+    if manager != "slurm" or not job.isdecimal() or not slurm.ended([job]):
+        return False
+    return destination.queued() == queued  # or else the driver ran while SLURM was being asked
 
 
-def _awaited(destination: Output, seconds: float) -> Status:
-    started, found = time.monotonic(), _status(destination)
+def _wait_for_end(destination: Output, seconds: float) -> Status:
+    started = time.monotonic()
+    deadline = started + seconds
+    found = _status(destination)
     destination.set_retry_policy(RetryPolicy(min(seconds, DEFAULT_PATIENCE_SECONDS)))
-    # A driver that has only fallen silent gets time for one more beat: this machine may just have woken from sleep.
-    doubts = 2
-    while (left := started + seconds - time.monotonic()) > 0:
-        pause = min(LONGEST_BEAT, max(SHORTEST_BEAT / 2, (time.monotonic() - started) / 30))
+    grace = _BEATS_OF_GRACE
+    while time.monotonic() < deadline:
         if found.is_active:
-            doubts = 2
-        elif found.state == "lost" and found.is_silent and doubts:
-            doubts, pause = doubts - 1, LONGEST_BEAT
+            grace = _BEATS_OF_GRACE
+            pause = beat_seconds(time.monotonic() - started, shortest=SHORTEST_BEAT / 2)
+        elif found.state == "lost" and found.is_silent and grace > 0:
+            grace -= 1
+            pause = LONGEST_BEAT
         else:
             break
-        time.sleep(min(pause, left))
+        time.sleep(max(0, min(pause, deadline - time.monotonic())))
         found = _status(destination)
     return found

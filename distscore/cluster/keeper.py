@@ -15,23 +15,27 @@ _SECONDS_THAT_END_A_ROW = 600
 
 
 def keep(ticket: Path) -> int:
+    """Returns the exit status."""
     deaths = 0
+    is_stopping = False
 
-    def pass_on(number: int, _: Any) -> None:
-        nonlocal deaths
-        deaths = sys.maxsize
+    def forward_signal(number: int, _: Any) -> None:
+        nonlocal is_stopping
+        is_stopping = True
         driver.send_signal(number)
 
     command = [sys.executable, "-m", "distscore.cluster.detached", str(ticket), str(time.time())]
-    while deaths < _DEATHS_IN_A_ROW:
-        driver, started = subprocess.Popen(command), time.monotonic()
-        signal.signal(signal.SIGTERM, pass_on)
-        if driver.wait() >= 0:
+    while deaths < _DEATHS_IN_A_ROW and not is_stopping:
+        driver = subprocess.Popen(command)
+        started = time.monotonic()
+        signal.signal(signal.SIGTERM, forward_signal)
+        if driver.wait() >= 0:  # it ended by itself
             break
         print(f"The driver was killed by signal {-driver.returncode}.", file=sys.stderr, flush=True)
-        is_new_row = deaths < _DEATHS_IN_A_ROW and time.monotonic() - started > _SECONDS_THAT_END_A_ROW
-        deaths = 1 if is_new_row else deaths + 1
-    return int(driver.returncode != 0)
+        if time.monotonic() - started > _SECONDS_THAT_END_A_ROW:
+            deaths = 0
+        deaths += 1
+    return 0 if driver.returncode == 0 else 1
 
 
 if __name__ == "__main__":

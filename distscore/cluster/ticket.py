@@ -39,13 +39,15 @@ class Ticket:
 
     @classmethod
     def of(cls, submission: str, job: dict[str, Any], execution: ExecutionOptions, *, overwrite: bool) -> "Ticket":
-        where, scheduler, profile, security = execution.resolved, None, None, None
+        where = execution.resolved
+        scheduler = profile = security = None
         if isinstance(where, Profile):
             profile = where.model_dump(mode="json", exclude_none=True)
         elif isinstance(where, str):
             scheduler = where
         else:
-            scheduler, security = _address_of(where), {key: getattr(where.security, key) for key in _CLIENT_TLS}
+            scheduler = _address_of(where)
+            security = {key: getattr(where.security, key) for key in _CLIENT_TLS}
         return cls(submission, job, overwrite, scheduler, profile, execution.workers, execution.memory, security)
 
     @classmethod

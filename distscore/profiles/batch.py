@@ -13,6 +13,7 @@ from typing import Any, Self
 import dask.config
 from pydantic import PositiveInt, model_validator
 
+from distscore._compat.distributed import closable_job_class
 from distscore.core.errors import InputError, RunError
 from distscore.engine.executors.connection import ClusterAccess
 from distscore.engine.retries import describe_error
@@ -30,7 +31,15 @@ QUEUES = {
     "htcondor": "HTCondor",
 }
 
-_OURS = ("security", "protocol", "scheduler_options", "shared_temp_directory", "worker_command", "n_workers", "job_cls")
+_RESERVED_OPTIONS = (
+    "security",
+    "protocol",
+    "scheduler_options",
+    "shared_temp_directory",
+    "worker_command",
+    "n_workers",
+    "job_cls",
+)
 _OF_WORKERS_ALONE = (
     "processes",
     "job_cpu",
@@ -53,34 +62,25 @@ class BatchProfile(Profile):
 
     @model_validator(mode="after")
     def _leaves_security_to_us(self) -> Self:
-        if taken := [key for key in _OURS if key in self.worker or key in self.driver]:
+        taken = [key for key in _RESERVED_OPTIONS if key in self.worker or key in self.driver]
+        if taken:
             raise InputError(f"A profile cannot set {taken[0]}: distscore does, to keep the cluster private.")
         return self
 
     def require_usable(self) -> None:
         import_optional("cryptography")
-        self._job(self.worker)
+        self._job(self.worker)  # which raises for options that dask-jobqueue refuses
         program = shlex.split(self._job(self._driver_options).submit_command)[0]
-        self.driver_seconds()
+        self.driver_seconds()  # which raises for a wall time that cannot be read
         if shutil.which(program) is None:
             raise InputError(f"There is no {program} here. Run this on a machine that can submit to {self.manager}.")
 
     @contextmanager
     def open(self) -> Iterator[ClusterAccess]:
         folder = private_folder(self.folder, "workers")
-        listening = {"dashboard": False, "dashboard_address": PRIVATE_HTTP} | ({"host": self.host} if self.host else {})
-        options = {"job_name": "distscore-worker", "log_directory": str(folder), "processes": self.worker.get("cores")}
-        options |= self.worker | {
-            "security": True,
-            "shared_temp_directory": str(folder),
-            "scheduler_options": listening,
-        }
-        extra = self.worker.get("worker_extra_args", [])
-        options["worker_extra_args"] = [*extra, "--no-dashboard", "--dashboard-address", PRIVATE_HTTP]
+        options = self._cluster_options(folder)
         with dask.config.set(DASK_SETTINGS):
-            cluster = self._cluster_class(
-                job_cls=self._closing_job_class, **{"silence_logs": logging.CRITICAL, **options}
-            )
+            cluster = self._cluster_class(job_cls=closable_job_class(self._cluster_class.job_cls), **options)
         with cluster:
             ended = slurm.ended if self.manager == "slurm" else lambda _: set()
             worker_jobs = WorkerJobs(cluster, self.jobs, Path(str(options["log_directory"])), ended)
@@ -102,10 +102,30 @@ class BatchProfile(Profile):
         given = self._driver_options.get("walltime") or dask.config.get(f"jobqueue.{self.manager}.walltime", None)
         if given is None:
             return None
-        if not (match := _WALL_TIME.fullmatch(f"{given}:00" if self.manager == "lsf" else str(given))):
+        match = _WALL_TIME.fullmatch(f"{given}:00" if self.manager == "lsf" else str(given))
+        if match is None:
             form = "HH:MM" if self.manager == "lsf" else "HH:MM:SS"
             raise InputError(f'Cannot read the wall time {given!r}. Write it as "{form}".')
-        return sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86_400, 3600, 60, 1), strict=True))
+        days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
+        return 86_400 * days + 3600 * hours + 60 * minutes + seconds
+
+    def _cluster_options(self, folder: Path) -> dict[str, Any]:
+        """Our defaults, then the profile's options, and then those that keep the cluster private."""
+        scheduler_options = {"dashboard": False, "dashboard_address": PRIVATE_HTTP}
+        if self.host:
+            scheduler_options["host"] = self.host
+        extra_arguments = self.worker.get("worker_extra_args", [])
+        return {
+            "job_name": "distscore-worker",
+            "log_directory": str(folder),
+            "processes": self.worker.get("cores"),
+            "silence_logs": logging.CRITICAL,
+            **self.worker,
+            "security": True,
+            "shared_temp_directory": str(folder),
+            "scheduler_options": scheduler_options,
+            "worker_extra_args": [*extra_arguments, "--no-dashboard", "--dashboard-address", PRIVATE_HTTP],
+        }
 
     @property
     def _driver_options(self) -> dict[str, Any]:
@@ -115,19 +135,6 @@ class BatchProfile(Profile):
     @property
     def _cluster_class(self) -> Any:
         return getattr(import_optional("dask_jobqueue"), f"{QUEUES[self.manager]}Cluster")
-
-    @property
-    def _closing_job_class(self) -> type:
-        """A closing cluster asserts that its jobs are closed, which dask-jobqueue's never say that they are."""
-        from distributed import Status
-
-        kind = self._cluster_class.job_cls
-
-        async def close(job: Any) -> None:
-            await kind.close(job)
-            job.status = Status.closed
-
-        return type(kind.__name__, (kind,), {"close": close})
 
     def _job(self, options: dict[str, Any]) -> Any:
         kind = self._cluster_class.job_cls

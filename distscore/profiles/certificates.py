@@ -15,7 +15,10 @@ _CLOCK_SKEW = timedelta(days=1)
 
 
 def make_certificates(folder: Path, days: int) -> None:
-    """The authority's key is never stored, so nobody can certify another member. To renew, make a new set."""
+    """Write an authority's certificate, and a certificate and a key for each role.
+
+    The authority's key is never stored, so nobody can certify another member. To renew, make a new set.
+    """
     import_optional("cryptography")
     from cryptography.hazmat.primitives.asymmetric.ec import SECP256R1, generate_private_key
     from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
@@ -26,7 +29,8 @@ def make_certificates(folder: Path, days: int) -> None:
         key = generate_private_key(SECP256R1())
         files[f"{role}.pem"] = _certificate(role, key, authority, days).public_bytes(Encoding.PEM)
         files[f"{role}.key"] = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    if present := [name for name in files if (folder / name).exists()]:
+    present = [name for name in files if (folder / name).exists()]
+    if present:
         raise InputError(f"{folder / present[0]} exists, and a cluster may be using it. Choose another folder.")
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -50,7 +54,8 @@ def _certificate(name: str, key: Any, authority: Any, days: int) -> Any:
     from cryptography import x509
     from cryptography.hazmat.primitives.hashes import SHA256
 
-    subject, issuer = (x509.Name.from_rfc4514_string(f"CN=distscore {who}") for who in (name, "authority"))
+    subject = x509.Name.from_rfc4514_string(f"CN=distscore {name}")
+    issuer = x509.Name.from_rfc4514_string("CN=distscore authority")
     now = datetime.now(UTC)
     builder = x509.CertificateBuilder(
         issuer, subject, key.public_key(), x509.random_serial_number(), now - _CLOCK_SKEW, now + timedelta(days)

@@ -66,7 +66,7 @@ class Profile(Spec, ABC):
 
 
 def dask_environment() -> dict[str, str]:
-    """This process's, with `DASK_SETTINGS` for those that it leaves unset."""
+    """This process's environment, with variables for those `DASK_SETTINGS` that it leaves unset."""
     names = {key: "DASK_" + key.upper().replace(".", "__").replace("-", "_") for key in DASK_SETTINGS}
     return {names[key]: str(value) for key, value in DASK_SETTINGS.items()} | dict(os.environ)
 
@@ -83,6 +83,7 @@ def private_folder(parent: str | None, purpose: str) -> Path:
 
 
 def import_optional(module: str) -> ModuleType:
+    """Import a module that only the extra "cluster" installs."""
     try:
         return import_module(module)
     except ImportError as error:

@@ -55,7 +55,9 @@ class StandingProfile(Profile):
     def scheduler_command(self, host: str | None) -> list[str]:
         """With TLS it listens on every interface by default, since its address may be a name such as a service's."""
         parts = urlsplit(self.address)
-        host = host or ("0.0.0.0" if self.certificates and not _is_loopback(parts.hostname) else parts.hostname)
+        if not host:
+            is_open_to_others = self.certificates is not None and not _is_loopback(parts.hostname)
+            host = "0.0.0.0" if is_open_to_others else parts.hostname
         return [*self._command("scheduler", host), "--port", str(parts.port)]
 
     def worker_command(self, host: str | None) -> list[str]:
@@ -68,10 +70,12 @@ class StandingProfile(Profile):
     def _command(self, role: str, host: str | None) -> list[str]:
         parts = urlsplit(self.address)
         command = [sys.executable, "-m", f"distributed.cli.dask_{role}", "--protocol", parts.scheme]
-        command += ["--no-dashboard", "--dashboard-address", PRIVATE_HTTP, *(["--host", host] if host else [])]
+        command += ["--no-dashboard", "--dashboard-address", PRIVATE_HTTP]
+        if host:
+            command += ["--host", host]
         if self.certificates is not None:
-            options = zip(("--tls-ca-file", "--tls-cert", "--tls-key"), files_of(role, self.certificates), strict=True)
-            return command + [word for option in options for word in option]
+            authority, certificate, key = files_of(role, self.certificates)
+            return [*command, "--tls-ca-file", authority, "--tls-cert", certificate, "--tls-key", key]
         if _is_loopback(parts.hostname) and _is_loopback(host or parts.hostname):
             return command
         raise InputError(

@@ -17,16 +17,22 @@ _FALSE_STARTS_PER_JOB = 3
 
 
 class WorkerJobs:
+    """Each call submits the jobs that are lacking. A *false start* is a job that ends before its workers join."""
+
     def __init__(self, cluster: Any, jobs: int, logs: Path, ended: Callable[[Collection[str]], set[str]]) -> None:
         """`ended` asks the queue. It finds the jobs that end without their workers ever joining."""
-        self._cluster, self._jobs, self._logs, self._ended = cluster, jobs, logs, ended
+        self._cluster = cluster
+        self._jobs = jobs
+        self._logs = logs
+        self._ended = ended
         self._last_seen: dict[str, float] = {}  # by job name
         self._asked = time.monotonic()
         self._false_starts = 0
         self._has_submitted = False
 
     def __call__(self) -> None:
-        now, cluster = time.monotonic(), self._cluster
+        now = time.monotonic()
+        cluster = self._cluster
         # A job of several processes names them JOB-0, JOB-1 and so on.
         workers = {str(about["name"]) for about in list(cluster.scheduler_info["workers"].values())}
         present = (workers | {name.rpartition("-")[0] for name in workers}) & set(cluster.worker_spec)
@@ -42,8 +48,9 @@ class WorkerJobs:
             self._replace(gone)
 
     def _never_joined(self, *, is_anyone_working: bool) -> list[str]:
-        unseen = {job.job_id: name for name, job in dict(self._cluster.workers).items() if name not in self._last_seen}
-        unseen.pop(None, None)
+        """The names of the jobs that have made a false start. Raises if nothing else ever happens."""
+        submitted = {name: job.job_id for name, job in dict(self._cluster.workers).items() if job.job_id is not None}
+        unseen = {job_id: name for name, job_id in submitted.items() if name not in self._last_seen}
         names = [unseen[job] for job in self._ended(unseen)] if unseen else []
         self._false_starts += len(names)
         if self._false_starts >= _FALSE_STARTS_PER_JOB * self._jobs and not is_anyone_working:
