@@ -10,7 +10,7 @@ import numpy as np
 from distscore.core.arrays import Array, is_labelled, is_lazy, is_pandas
 from distscore.core.errors import InputError
 from distscore.elicitation.forms import as_samples, encode_categories, load_rows, restore_features
-from distscore.engine.combined import joined
+from distscore.engine.combined import combine_plans
 from distscore.engine.layout import Computation, Layout
 from distscore.engine.plan import PartialResult
 from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, align_features, make_side
@@ -65,7 +65,7 @@ class Entries:
         fields |= {name: replace(fields[name], dims=(*fields[name].dims[:-1], self.dim)) for name in by_report}
         if self.is_padded:
             fields.pop("omitted_samples", None)  # it would count the padding
-        plan = joined({name: part.plan.then(part.layout.shaped) for name, part in parts.items()})
+        plan = combine_plans({name: part.plan.then(part.layout.shaped) for name, part in parts.items()})
         layout = Layout(fields, {**first.layout.sizes, **self.sizes}, {**first.layout.coords, **self.coords})
         return Computation(plan.then(partial(_join_batches, by_report, self.order)), layout)
 

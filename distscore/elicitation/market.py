@@ -13,7 +13,7 @@ from distscore.elicitation import checks
 from distscore.elicitation.entries import Entries, ReportReader
 from distscore.elicitation.forms import DRAWS, encode_categories, load_rows, restore_features
 from distscore.elicitation.score import REWARD, score_reports
-from distscore.engine.combined import joined
+from distscore.engine.combined import combine_plans
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult
 from distscore.gram.arguments import Dims, NanPolicy, Side, align_features, make_side
@@ -121,7 +121,7 @@ def plan_market(
     }
     bounds = checks.kernel_bounds(summing.kernel) or (-np.inf, np.inf)
     payoffs = partial(_payoffs, checks.check_liquidity(liquidity), checks.check_fee(fee), bounds)
-    plan = joined({"maker": opened.plan, "traders": scored.plan}).then(payoffs)
+    plan = combine_plans({"maker": opened.plan, "traders": scored.plan}).then(payoffs)
     return Computation(plan, replace(scored.layout, fields={**fields, **scored.layout.fields}))
 
 

@@ -56,7 +56,7 @@ class ReportSpec(SamplesSpec):
             values = catalog.array(name, store, chosen(store, name), self.missing_chunks)
             if values.dims != (entries.dim,):
                 raise InputError(f"{name!r} in {self.path} must lie along {entries.dim!r} alone, not {values.dims}.")
-            return values.compute()
+            return values.copy(data=values.values)
         groups = self._labelled_rows(entries, catalog, name)[name].groupby(level=0)
         if (varies := groups.nunique() > 1).any():
             raise InputError(f"In {self.path}, the rows of {varies.idxmax()} differ in {name!r}. Give one value each.")

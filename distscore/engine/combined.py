@@ -8,8 +8,11 @@ from distscore.core.arrays import Box
 from distscore.engine.plan import Inputs, PartialResult, Plan, Stage, StageResults
 
 
-def joined(plans: Mapping[str, Plan[PartialResult]]) -> Plan[list[PartialResult]]:
-    """The plans' results, in order. Inputs of the same name must be the same; the keys tell the stages apart."""
+def combine_plans(plans: Mapping[str, Plan[PartialResult]]) -> Plan[list[PartialResult]]:
+    """One plan whose result lists the results of these, in order.
+
+    Each key is put before the names of its plan's stages. Inputs of the same name must be the same.
+    """
     inputs = {name: source for plan in plans.values() for name, source in plan.inputs.items()}
     stages = [_Prefixed(stage, f"{name}: ") for name, plan in plans.items() for stage in plan.stages]
     finish = partial(_finish, {f"{name}: ": plan.finish for name, plan in plans.items()})
@@ -18,6 +21,8 @@ def joined(plans: Mapping[str, Plan[PartialResult]]) -> Plan[list[PartialResult]
 
 @dataclass(frozen=True)
 class _Prefixed(Stage):
+    """A stage under a longer name, which still sees earlier results under their own names."""
+
     stage: Stage
     prefix: str
 
@@ -66,6 +71,7 @@ class _Prefixed(Stage):
 
 
 def _own(prefix: str, known: StageResults) -> StageResults:
+    """The results of one of the plans, under the names that it gave them."""
     return {name.removeprefix(prefix): state for name, state in known.items() if name.startswith(prefix)}
 
 

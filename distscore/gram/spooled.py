@@ -16,9 +16,10 @@ import numpy as np
 import xarray as xr
 from cachetools import LRUCache, cached
 
-from distscore.core.arrays import Array, Box
+from distscore.core.arrays import Array, Box, StoredArray
 from distscore.core.errors import InputError
 from distscore.io.labelled import BLOCK_BYTES
+from distscore.io.stored import chunk_lengths
 from distscore.io.tables.sql import database
 from distscore.io.tables.table import Table
 from distscore.labels.matching import plain
@@ -59,12 +60,10 @@ class Spooled:
             sizes["feature"], coords["feature"] = len(self.columns), list(map(folded, self.columns))
         source = _Source(self, part, tuple(sizes.values()))
         rows = max(1, BLOCK_BYTES // (8 * len(self.columns)))
-        chunks = {"sample": rows, "feature": -1}
+        chunks = {"sample": rows, "feature": len(self.columns)}
         blocks = [chunks.get(dim, max(1, rows // sizes["sample"])) for dim in sizes]
-        import dask.array as da
-
-        lazy = da.from_array(source, blocks, name=False, meta=np.empty((0,) * len(sizes)), fancy=False)
-        return xr.DataArray(lazy, coords, list(sizes))
+        lengths = chunk_lengths(source.shape, tuple(blocks))
+        return xr.DataArray(StoredArray(source, lengths), coords, list(sizes))
 
 
 @dataclass(frozen=True)

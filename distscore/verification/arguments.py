@@ -1,7 +1,6 @@
 """Turns the arrays that users pass into `Cases`. Axes are settled here, and labels in `labelled_arguments`."""
 
 import logging
-import sys
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -53,10 +52,6 @@ def source(name: str, data: Data) -> Any:
     values = numbers(name, data)
     if 0 in values.shape:
         raise InputError(f"{name} is empty: its shape is {values.shape}.")
-    if is_lazy(values) and "zarr" in sys.modules:
-        from distscore.io.zarr_chunks import read_directly
-
-        return read_directly(values)
     return values
 
 

@@ -10,9 +10,9 @@ from math import pi
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from distscore._compat.numba import flat_pointer
 from distscore.core.arrays import Array
 from distscore.kernels.compiler import compiled, inlined, reordering
 from distscore.kernels.elementary import LOG2_E, exp2
@@ -85,7 +85,7 @@ def _window(_: Any, array: Any, start: Any) -> Any:
     window = _WindowType(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = cgutils.gep(builder, context.make_array(array)(context, builder, values[0]).data, values[1])
+        first = flat_pointer(context, builder, array, values[0], values[1])
         return builder.load(builder.bitcast(first, window.reals.as_pointer()), align=1)
 
     return window(array, start), emit
