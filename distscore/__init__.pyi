@@ -33,6 +33,7 @@ from .verification.api import crps as crps
 from .verification.api import energy_score as energy_score
 from .verification.api import kernel_score as kernel_score
 from .verification.api import variogram_score as variogram_score
+from .verification.verify import verify as verify
 
 __version__: str
 __source_digest__: str

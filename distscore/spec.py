@@ -23,10 +23,11 @@ from distscore.core.paths import place
 from distscore.engine.layout import Computation
 from distscore.engine.plan import Plan
 from distscore.io.catalog import Catalog
-from distscore.io.tables.sql import DateOrder, Decimal
-from distscore.io.tables.table import Table, open_table
-
-TABLE_OPTIONS = ("sheet", "header", "decimal", "dates")
+from distscore.io.tables.listing import table_files
+from distscore.io.tables.parts import Decimal, TableOptions
+from distscore.io.tables.table import Table
+from distscore.labels.dates import DateOrder
+from distscore.labels.selection import Filter
 
 
 def _resolved(given: str, info: ValidationInfo) -> str:
@@ -71,16 +72,22 @@ class TableSpec(Spec):
     decimal: Decimal | None = None
     dates: DateOrder | None = None
 
-    def table(self, role: str, catalog: Catalog, location: str | None = None) -> Table:
-        """The table at `path`, or at a place within it, as one of the job's inputs."""
-        location = location or self.path
-        table = open_table(location, where=self.where or (), **self.table_options)
-        catalog.watch_place(role, location)
+    def table(self, role: str, catalog: Catalog) -> Table:
+        """The table at `path`, as one of the job's inputs."""
+        return self.unfiltered_table(role, catalog).where(list(map(Filter.parse, self.where or ())))
+
+    def unfiltered_table(self, role: str, catalog: Catalog) -> Table:
+        table = Table.of(self.path, table_files(self.path), self.table_options)
+        locations = [file.location for file in table.files]
+        if locations == [self.path]:
+            catalog.watch_place(role, self.path)
+        else:
+            catalog.watch_files(role, locations)
         return table
 
     @property
-    def table_options(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in TABLE_OPTIONS}
+    def table_options(self) -> TableOptions:
+        return TableOptions(self.sheet, self.header, self.decimal, self.dates)
 
 
 class Job(Spec, ABC):

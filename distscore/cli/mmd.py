@@ -32,7 +32,7 @@ class _SideOptions:
         self, path: str, other_path: str | None, variable: str | None, where: list[str] | None, reading: Reading
     ) -> dict[str, Any]:
         """The job's table for one side. `where` holds the filters for this side alone."""
-        from distscore.io.tables.table import is_table
+        from distscore.io.tables.listing import is_table
 
         # Where a store is compared with a table, --columns is about the table.
         are_columns_for_other = other_path and is_table(other_path) and not is_table(path)

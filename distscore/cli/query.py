@@ -32,11 +32,11 @@ def query(
     """Print values from result stores. With no options, summarise one."""
     from distscore.engine.store.results import open_results
     from distscore.report.query import Query, answered
-    from distscore.report.table import Order
+    from distscore.report.table import RowOrder
 
     asked = Query(*(tuple(given or ()) for given in (split(names), selections, mean, least, most)))
     results = {store: open_results(store) for store in stores}
-    sys.stdout.writelines(answered(results, asked, form, Order(sort, descending, limit)))
+    sys.stdout.writelines(answered(results, asked, form, RowOrder(sort, descending, limit)))
 
 
 @commands.command()

@@ -1,6 +1,8 @@
 """The `score` command."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, make_dataclass
+from importlib.resources import files
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
@@ -9,14 +11,16 @@ from distscore.cli.kernel import KernelOptions
 from distscore.cli.running import MissingChunksOption, job_command, split, with_options
 from distscore.cli.table import Reading
 from distscore.core.errors import InputError
+from distscore.verification.scores import score_names
 
 commands = Typer()
 
-_SCORES = "crps (default), energy, kernel, variogram, brier, rmse, bias, spread-skill or rank-histogram."
+_SCORES = f"Any of {', '.join(score_names())}. [default: crps]"
+_JSON_TYPES: dict[str, Any] = {"number": float, "integer": int, "string": str, "boolean": bool}
 
 
 @dataclass(frozen=True)
-class Layout:
+class LayoutOptions:
     """What the dimensions or columns of a forecast are, where their names do not say."""
 
     members: Annotated[str | None, Option(metavar="NAMES", help="A wide table's members: 'm*', or a,b,c.")] = None
@@ -36,12 +40,10 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Scores:
+class ScoreOptions:
     score: Annotated[list[str] | None, Option(metavar="NAME", help=_SCORES)] = None
     vector_dim: Annotated[list[str] | None, Option(metavar="DIM", help="Forms a vector. [default: the field]")] = None
     feature_weights: Annotated[str | None, Option(metavar="NAME", help="A variable, or latitude.")] = None
-    threshold: Annotated[list[float] | None, Option(metavar="T", help="For the Brier score of exceeding it.")] = None
-    order: Annotated[float | None, Option(metavar="P", help="Of the variogram score. [default: 0.5]")] = None
     almost_fair: Annotated[float | None, Option(metavar="A", help="Also give the almost fair score, as 0.95.")] = None
     transform: Annotated[str | None, Option(metavar="NAME", help="sqrt, log1p or log, applied first.")] = None
     threshold_weight: Annotated[str | None, Option(metavar="A..B", help="Attend to these thresholds, as 10..")] = None
@@ -50,11 +52,10 @@ class Scores:
     nan_policy: Annotated[str | None, Option(metavar="NAME", help="omit (default), propagate or raise.")] = None
 
     def keys(self) -> dict[str, Any]:
-        same = ("feature_weights", "order", "almost_fair", "transform", "nan_policy")
+        same = ("feature_weights", "almost_fair", "transform", "nan_policy")
         return {
             "scores": split(self.score),
             "vector_dims": split(self.vector_dim),
-            "thresholds": self.threshold or None,
             "threshold_weight": _ends(self.threshold_weight, "lower", "upper", float),
             "outcome_weight": _ends(self.outcome_weight, "lower", "upper", float),
             "anomalies": _ends(self.anomalies, "start", "end", str),
@@ -81,16 +82,39 @@ class Means:
         return {**same, "by": split(self.by), "regions": regions or None}
 
 
+def _parameter_options() -> type:
+    """An option for each key that a score declares. The schema lists them, which spares importing the scores."""
+    keys = json.loads(files("distscore").joinpath("job.schema.json").read_bytes())["$defs"]["ScoreJob"]["properties"]
+    fields = []
+    for key, about in keys.items():
+        if "option" in about:
+            schema = about.get("anyOf", [about])[0]
+            is_list = schema["type"] == "array"
+            kind = _JSON_TYPES[schema["items"]["type"] if is_list else schema["type"]]
+            default = "" if about.get("default") in (None, []) else f" [default: {about['default']}]"
+            option = Option(f"--{about['option'].replace('_', '-')}", help=about["description"] + default)
+            fields.append((key, Annotated[(list[kind] if is_list else kind) | None, option], None))  # type: ignore[valid-type]
+    return make_dataclass("ParameterOptions", fields, frozen=True)
+
+
 @commands.command()
 @job_command
-@with_options(layout=Layout, reading=Reading, scores=Scores, kernel_options=KernelOptions, means=Means)
+@with_options(
+    layout=LayoutOptions,
+    reading=Reading,
+    scores=ScoreOptions,
+    parameters=_parameter_options(),
+    kernel_options=KernelOptions,
+    means=Means,
+)
 def score(
     forecast: Annotated[
         str, Argument(metavar="FORECAST", help="A store, a table, a quoted pattern of files or a hub.")
     ],
-    layout: Layout,
+    layout: LayoutOptions,
     reading: Reading,
-    scores: Scores,
+    scores: ScoreOptions,
+    parameters: Any,
     kernel_options: KernelOptions,
     means: Means,
     observations: Annotated[str | None, Argument(metavar="[OBSERVED]", help="Unless FORECAST holds them.")] = None,
@@ -114,6 +138,7 @@ def score(
         "where": reading.where or None,
         "kernel": kernel_options.keys(),
         **scores.keys(),
+        **{key: None if value == [] else value for key, value in vars(parameters).items()},
         **means.keys(),
     }
 

@@ -175,3 +175,10 @@ def anchored_slices(total: int, step: int) -> list[slice]:
 def power_of_two_below(value: float) -> int:
     """The greatest power of two up to `value`, and at least 1. A size rounded so seldom changes as the input grows."""
     return 1 << max(0, int(value).bit_length() - 1)
+
+
+def narrowest_integers(values: Array) -> Array:
+    """In the smallest signed type that holds them."""
+    return values.astype(
+        np.min_scalar_type(min(int(values.min(initial=0)), -1 - int(values.max(initial=0)))), copy=False
+    )

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from cachetools import LRUCache, cached
 
-from distscore.core.arrays import Array, Box, StoredArray, length, slices_up_to, unmasked
+from distscore.core.arrays import Array, Box, StoredArray, anchored_slices, length, unmasked
 
 BlockIndex: TypeAlias = tuple[int, ...]
 
@@ -56,17 +56,19 @@ class Grid:
     def resized(self, wanted: float, most: float) -> "Grid":
         """A grid whose blocks hold at most `most` values, and up to `wanted` where they were smaller.
 
-        Large blocks are cut from the first axis on, and small ones are joined from the last axis on.
+        Large blocks are cut from the first axis on, and small ones are joined from the last axis on. Both start at
+        the beginning of each axis, so an array that grows keeps all but its last blocks.
         """
         chunks = self.chunks
         for axis in range(len(chunks)):
             block = prod(map(max, chunks))
             if block > most:
-                longest = most // (block // max(chunks[axis]))
-                chunks[axis] = [length(part) for size in chunks[axis] for part in slices_up_to(slice(0, size), longest)]
+                longest = max(1, int(most // (block // max(chunks[axis]))))
+                chunks[axis] = [length(part) for size in chunks[axis] for part in anchored_slices(size, longest)]
         for axis in reversed(range(len(chunks))):
             lengths = chunks[axis]
-            groups = slices_up_to(slice(0, len(lengths)), wanted // max(1, prod(map(max, chunks))))
+            joined = min(len(lengths), wanted / max(1, prod(map(max, chunks))))
+            groups = anchored_slices(len(lengths), max(1, int(joined)))
             chunks[axis] = [sum(lengths[group]) for group in groups]
         return Grid(chunks)
 

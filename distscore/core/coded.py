@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from distscore.core.arrays import Array, as_text
+from distscore.core.arrays import Array, as_text, narrowest_integers
 
 _LARGEST_NUMBER = 2**62
 
@@ -18,7 +18,13 @@ class Coded(NamedTuple):
 
     @classmethod
     def of(cls, labels: Array) -> Self:
-        labels = as_text(labels) if labels.dtype.kind in "OST" else labels
+        """Objects become text, unless they are dates."""
+        are_dates = labels.dtype == object and labels.size and hasattr(labels.flat[0], "month")
+        if labels.dtype.kind in "OST" and not are_dates:
+            labels = as_text(labels)
+        if labels.dtype.kind == "i" and labels.size and int(labels.max()) - int(labels.min()) < _LARGEST_NUMBER:
+            codes, examples = ranked(labels.astype(np.int64, copy=False) - labels.min())
+            return cls(codes, labels.flat[examples])
         values, codes = np.unique(labels, return_inverse=True)
         return cls(codes.reshape(labels.shape), values)
 
@@ -33,17 +39,34 @@ class Coded(NamedTuple):
         """Without the values that no code stands for."""
         is_used = np.zeros(len(self.values), bool)
         is_used[self.codes] = True
-        return self if is_used.all() else Coded(np.asarray((is_used.cumsum() - 1)[self.codes]), self.values[is_used])
+        return self if is_used.all() else self._mapped(is_used.cumsum() - 1, self.values[is_used])
 
     def recoded(self, new_values: Array) -> "Coded":
         """With each value replaced by a new one. Those that become equal share a code."""
         new = Coded.of(new_values)
-        return Coded(np.asarray(new.codes[self.codes]), new.values)
+        return self._mapped(new.codes, new.values)
+
+    def among(self, values: Array) -> "Coded":
+        """As positions among other ascending values, which include its own."""
+        is_same = len(values) == len(self.values)
+        return Coded(self.codes, values) if is_same else self._mapped(values.searchsorted(self.values), values)
+
+    def follows(self, places: Array) -> bool:
+        """Whether all the labels at each of some numbered places are the same."""
+        places = np.broadcast_to(places, self.codes.shape)
+        last = np.empty(places.max() + 1, self.codes.dtype)
+        last[places] = self.codes
+        return bool((last[places] == self.codes).all())
+
+    def _mapped(self, new_codes: Array, values: Array) -> "Coded":
+        return Coded(np.asarray(narrowest_integers(new_codes).take(self.codes)), values)
 
 
 def concatenate_coded(parts: Sequence[Coded]) -> Coded:
-    values = np.unique(np.concatenate([part.values for part in parts]))
-    return Coded(np.concatenate([values.searchsorted(part.values)[part.codes] for part in parts]), values)
+    every = Coded.of(np.concatenate([part.values for part in parts]))
+    new_codes = np.split(narrowest_integers(every.codes), np.cumsum([len(part.values) for part in parts])[:-1])
+    codes = [new.take(part.codes) for new, part in zip(new_codes, parts, strict=True)]
+    return Coded(np.concatenate(codes), every.values)
 
 
 def positions_in(ascending: Array, wanted: Array) -> Array:
@@ -62,20 +85,21 @@ def row_numbers(columns: Sequence[tuple[Array, Any]]) -> Array:
         if bound * len(values) > _LARGEST_NUMBER:
             numbers, examples = ranked(numbers)
             bound = len(examples)
-        numbers, bound = numbers * len(values) + codes, bound * len(values)
+        numbers, bound = numbers * np.int64(len(values)) + codes, bound * len(values)
     return np.asarray(numbers)
 
 
 def ranked(numbers: Array) -> tuple[Array, Array]:
     """Each number's rank among the distinct ones, and a flat index at which each rank occurs. Negative ones get -1."""
-    flat = np.maximum(numbers.ravel(), -1) + 1
+    flat = np.maximum(numbers.ravel(), -1, dtype=np.int64) + 1
     if (bound := int(flat.max(initial=0)) + 1) <= 4 * len(flat) + 1024:  # counting is then faster than sorting
         is_present = np.zeros(bound, bool)
         is_present[flat] = is_present[0] = True
         ranks = (is_present.cumsum() - 2)[flat]
     else:
-        distinct, ranks = np.unique(flat, return_inverse=True)
-        ranks -= int(distinct[0] == 0)
+        order = sort_order(flat)
+        ranks = np.empty_like(order)
+        ranks[order] = np.cumsum(np.diff(flat[order], prepend=0) != 0) - 1
     examples = np.empty(ranks.max(initial=-1) + 2, np.int64)  # the last is for the negative numbers
     examples[ranks] = np.arange(len(ranks))
     return ranks.reshape(numbers.shape), examples[:-1]
@@ -113,3 +137,15 @@ class RowIndex(NamedTuple):
             has_no_gap = len(prefixes) and prefixes[-1] == len(prefixes) - 1  # as on a grid
             ranks = np.where(numbers < len(prefixes), numbers, -1) if has_no_gap else positions_in(prefixes, numbers)
         return ranks
+
+
+def sort_order(numbers: Array) -> Array:
+    """A stable `argsort` of numbers from 0 up. Sorting them with their positions attached is several times faster."""
+    position_bits = len(numbers).bit_length()
+    if int(numbers.max(initial=0)).bit_length() + position_bits > 63:
+        return numbers.argsort(kind="stable")
+    packed = numbers.astype(np.int64) << position_bits
+    packed |= np.arange(len(numbers))
+    packed.sort()
+    packed &= (1 << position_bits) - 1
+    return packed

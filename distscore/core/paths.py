@@ -105,6 +105,7 @@ def file_system(place: str) -> tuple[Any, str]:
     """The fsspec file system of a place, and the place's path in it. Listings are never cached: they go stale."""
     import fsspec
 
+    refuse_credentials(place)
     try:
         system, path = fsspec.url_to_fs(place, use_listings_cache=False)
     except (ImportError, ValueError) as error:

@@ -5,14 +5,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
-from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from distscore.core.arrays import Array, is_labelled, is_lazy, is_pandas
+from distscore.core.categories import category_code
 from distscore.core.checks import whole_number
 from distscore.core.errors import InputError
 from distscore.elicitation import checks
@@ -122,9 +121,9 @@ def encode_categories(data: Any, kernel: Kernel) -> Any:
     if type(kernel) is not Delta or not _holds_text(data):
         return data
     if is_pandas(data):
-        return data.astype(object).map(_category_code).astype(float)
+        return data.astype(object).map(category_code).astype(float)
     labels = np.asarray(data, object)
-    codes = {label: _category_code(label) for label in set(labels.flat)}
+    codes = {label: category_code(label) for label in set(labels.flat)}
     values = np.array([codes[label] for label in labels.flat]).reshape(labels.shape)
     return data.copy(data=values) if is_labelled(data) else values
 
@@ -146,7 +145,7 @@ def decode_categories(data: Any, rows: Array) -> Array:
     """Undo `encode_categories` for some rows that came from the data."""
     if not _holds_text(data):
         return rows
-    labels = {_category_code(label): label for label in set(np.asarray(data, object).flat)}
+    labels = {category_code(label): label for label in set(np.asarray(data, object).flat)}
     return np.asarray(np.frompyfunc(labels.get, 1, 1)(rows))
 
 
@@ -190,15 +189,6 @@ def _holds_text(data: Any) -> bool:
     except ValueError:  # ragged, which `make_side` explains
         return False
     return values.dtype.kind in "STU" or (values.dtype == object and any(isinstance(one, str) for one in values.flat))
-
-
-def _category_code(label: object) -> float:
-    if isinstance(label, str) and re.fullmatch("0|-?[1-9][0-9]{0,14}", label):  # "7" is the category 7, but "07" is not
-        return float(label)
-    if isinstance(label, str | bytes):
-        text = label.encode() if isinstance(label, str) else label
-        return float(int.from_bytes(blake2b(text, digest_size=8).digest()) >> 11)
-    return float(label) if isinstance(label, int | float | np.number | np.bool_) else np.nan
 
 
 def _edges_by_feature(edges: Any) -> list[Any]:

@@ -12,7 +12,7 @@ from distscore.gram.spec import Intake, SamplesSpec
 from distscore.io.catalog import Catalog
 from distscore.io.formats import open_store
 from distscore.io.labelled import chosen
-from distscore.io.tables.table import is_table
+from distscore.io.tables.listing import is_table
 
 
 class ReportSpec(SamplesSpec):

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import asdict
-from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import NonNegativeInt, model_serializer, model_validator
@@ -12,11 +11,12 @@ from distscore.core.errors import InputError, listed, require_choice
 from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, make_side
 from distscore.gram.plan import Method, SumOptions
 from distscore.gram.splits import Split, split_by_dimension, split_by_labels
-from distscore.gram.spooled import Spooled
 from distscore.io.catalog import Catalog, MissingChunks
 from distscore.io.formats import open_store
 from distscore.io.labelled import chosen
-from distscore.io.tables.table import Table, is_table, open_table
+from distscore.io.tables.listing import is_table
+from distscore.io.tables.matrix import TableMatrix
+from distscore.io.tables.table import Table
 from distscore.kernels.custom import Delta
 from distscore.kernels.kernels import KERNELS, Kernel, parameters
 from distscore.kernels.pairwise import Precision
@@ -82,16 +82,17 @@ class SamplesSpec(TableSpec):
         names = [name for name in names if table.has(name)][:1] if set_dim is USUAL_SET_DIMS else names
         if len(names) > 1:
             raise InputError(f"One column of {self.path} must tell the sets apart, not {listed(names)}.")
-        spooled = self._spooled(table, next(iter(names), None), intake, by_label=bool(names))
-        return self._tabled(role, spooled, intake.nan_policy)
+        matrix = self._matrix(table, names[0] if names else None, intake)
+        if matrix.label is None:
+            return self._in_order(role, matrix, intake.nan_policy)
+        points, weights = matrix.sets("points"), matrix.sets("weights")
+        return self._side(role, points, weights, "sample", matrix.label.column, intake.nan_policy)
 
     def split(self, role: str, intake: Intake, by: str) -> Split:
         """`by` is a column; or in a store a dimension, a coordinate or a variable."""
         if is_table(self.path):
-            spooled = self._spooled(self.table(role, intake.catalog), by, intake, by_label=False)
-            return split_by_labels(
-                self._tabled(role, spooled, intake.nan_policy), spooled.array("labels"), spooled.names
-            )
+            matrix = self._matrix(self.table(role, intake.catalog), by, intake)
+            return split_by_labels(self._in_order(role, matrix, intake.nan_policy), matrix.rows("labels"), matrix.names)
         data, weights = self._stored(role, intake.catalog, besides=by)
         if by in data.dims:
             return split_by_dimension(self._side(role, data, weights, self.sample_dim, by, intake.nan_policy))
@@ -113,24 +114,22 @@ class SamplesSpec(TableSpec):
             raise InputError(f"{self.path} holds a single array, so it has no variable {self.weights!r}.")
         return data, catalog.array(f"{role} weights", store, chosen(store, self.weights), self.missing_chunks)
 
-    def _spooled(self, table: Table, label: str | None, intake: Intake, *, by_label: bool) -> Spooled:
+    def _matrix(self, table: Table, label: str | None, intake: Intake) -> TableMatrix:
         """Unless they are named, the columns that pick, weigh or label the rows are not features."""
         if self.columns:
             columns = table.matching(self.columns)
         elif self.variable:
             columns = [table.column(self.variable)]
         else:
-            columns = table.measures(list(filter(None, (self.weights, label))))
+            columns = table.measures([name for name in (self.weights, label) if name])
         log.info("The features in %s are: %s.", self.path, listed(columns))
-        reopen = partial(open_table, self.path, where=self.where or (), **self.table_options)
-        spooled = Spooled(reopen, tuple(columns), self.weights, label, by_label, intake.are_categories)
-        warn_if_alike(str(label), spooled.names)
-        return spooled
+        matrix = TableMatrix.of(table, columns, self.weights, label, are_categories=intake.are_categories)
+        warn_if_alike(str(label), matrix.names.tolist())
+        return matrix
 
-    def _tabled(self, role: str, spooled: Spooled, nan_policy: NanPolicy) -> Side:
-        weights = spooled.array("weights") if spooled.weights or spooled.by_label else None
-        set_dim = spooled.label if spooled.by_label else None
-        return self._side(role, spooled.array("points"), weights, "sample", set_dim, nan_policy)
+    def _in_order(self, role: str, matrix: TableMatrix, nan_policy: NanPolicy) -> Side:
+        weights = matrix.rows("weights") if matrix.weights else None
+        return self._side(role, matrix.rows("points"), weights, "sample", None, nan_policy)
 
     def _side(self, role: str, data: Any, weights: Any, sample_dim: Dims, set_dim: Dims, nan_policy: NanPolicy) -> Side:
         opened = make_side(role, data, weights=weights, sample_dim=sample_dim, set_dim=set_dim, nan_policy=nan_policy)

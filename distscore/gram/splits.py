@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from distscore.core.arrays import Array, is_lazy, is_pandas
+from distscore.core.blocks import Grid
 from distscore.core.errors import InputError
 from distscore.core.types import AnyArray
 from distscore.gram.arguments import Side, align_with_rows
@@ -38,7 +39,7 @@ def split_by_labels(side: Side, labels: AnyArray, names: Array | None = None) ->
         _require_few_groups(names)
         distinct = np.arange(len(names))
     elif is_lazy(values):
-        by_block = [_find_distinct(input_name, np.asarray(block)) for block in values.blocks.ravel()]
+        by_block = [_find_distinct(input_name, np.asarray(values[box])) for box in Grid(values.chunks)]
         names = _find_distinct(input_name, np.concatenate(by_block))
         distinct = names
     else:

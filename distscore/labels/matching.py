@@ -9,7 +9,7 @@ from distscore.core.errors import InputError, listed
 
 _ROUNDING = 4 * float(np.finfo(np.float32).eps)
 _SHARE_OF_SPACING = 0.25
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def positions(wanted: Array, among: Array) -> Array:
@@ -33,7 +33,7 @@ def plain(labels: Array) -> Array:
     if labels.dtype.kind == "f":
         are_whole = (np.abs(labels) < 2**53).all() and not (labels % 1).any()
     else:
-        are_whole = labels.dtype == object and all(_WHOLE.fullmatch(str(label)) for label in labels)
+        are_whole = labels.dtype.kind in "OU" and all(WHOLE_NUMBER.fullmatch(str(label)) for label in labels)
     return labels.astype(np.int64) if are_whole else labels
 
 

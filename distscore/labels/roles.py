@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import xarray as xr
 
-from distscore.core.arrays import unnamed_dims
+from distscore.core.arrays import Array, unnamed_dims
 from distscore.core.errors import InputError, listed, require_choice
 from distscore.labels import times
 from distscore.labels.times import Times
@@ -25,6 +25,41 @@ _STANDARD_NAMES = {
 _UNITS = {"latitude": ("degrees_north", "degree_north"), "longitude": ("degrees_east", "degree_east")}
 _AXES = {"member": "E", "time": "T"}
 _WORDS = {"init": "start time", "lead": "lead", "time": "valid time", "latitude": "latitude", "longitude": "longitude"}
+
+
+LabelKind: TypeAlias = Literal["number", "time", "duration", "text"]
+
+_KINDS = {"init": ("number", "time"), "lead": ("number", "duration"), "time": ("number", "time")}
+
+
+class Candidate(NamedTuple):
+    """A coordinate or a column that may play a role. A column is a dimension of its own."""
+
+    kind: LabelKind
+    dims: tuple[str, ...]
+    attrs: Mapping[str, Any] = {}
+
+
+def assign_roles(candidates: Mapping[str, Candidate], given: Mapping[str, str]) -> dict[str, str]:
+    """The name that plays each role. Those that are `given` come first."""
+    roles = dict(given)
+    for role in _WORDS:
+        kinds = _KINDS.get(role, ("number",))
+        free = {name: one for name, one in candidates.items() if name not in roles.values() and one.kind in kinds}
+        if role not in roles and (found := _recognised(role, free)):
+            roles[role] = found
+    dates = [name for name, one in candidates.items() if one.kind == "time" and one.dims == (name,)]
+    if len(dates) == 1 and "init" not in roles and "time" not in roles:
+        roles["time"] = dates[0]
+    if "lead" in roles and "init" not in roles and "time" not in given and is_plain_time(roles.get("time")):
+        time, lead = (candidates[roles[role]] for role in ("time", "lead"))
+        if set(time.dims).isdisjoint(lead.dims):
+            roles["init"] = roles.pop("time")
+    return roles
+
+
+def describe_roles(roles: Mapping[str, str]) -> list[str]:
+    return [f"{word} {roles[role]!r}" for role, word in _WORDS.items() if role in roles]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,21 +86,16 @@ class ArrayRoles:
         for dim in members or ():
             require_choice(f"dimension of {title}:", dim, array.dims)
         members = tuple(_member_dims(title, array) if members is None else members)
-        for role in _WORDS:
-            free = [str(name) for name in array.coords if name not in (*members, *roles.values())]
-            if role not in roles and (found := _recognised(role, array, free)):
-                roles[role] = found
-        is_plain = is_plain_time(roles.get("time")) and not (given or {}).get("time")
-        if is_plain and "lead" in roles and "init" not in roles and not _shares_dims(array, roles):
-            roles["init"] = roles.pop("time")
-        return cls(title, array, members, roles)
+        others = [str(name) for name in array.coords if name not in members]
+        return cls(title, array, members, assign_roles(_candidates(array, others), roles))
 
     def __str__(self) -> str:
         parts = [f"{self.size} members ({listed(self.members)})"] if self.members else []
-        parts += [f"{word} {self.roles[role]!r}" for role, word in _WORDS.items() if role in self.roles]
+        parts += describe_roles(self.roles)
         named = {*self.members, *self.roles.values()}
-        others = [repr(dim) for dim in self.array.dims if dim not in named]
-        return f"{self.title}: {'; '.join([*parts, *[f'also {listed(others)}'] * bool(others)]) or 'one value'}"
+        if others := [repr(dim) for dim in self.array.dims if dim not in named]:
+            parts.append(f"also {listed(others)}")
+        return f"{self.title}: {'; '.join(parts) or 'one value'}"
 
     @property
     def size(self) -> int:
@@ -118,15 +148,11 @@ def units_of(variable: Any) -> str:
     return str(variable.attrs.get("units", ""))
 
 
-def _shares_dims(array: xr.DataArray, roles: Mapping[str, str]) -> bool:
-    return bool(set(array[roles["time"]].dims) & set(array[roles["lead"]].dims))
-
-
 def _member_dims(title: str, array: xr.DataArray) -> list[str]:
     dims = [str(dim) for dim in array.dims]
     if {"chain", "draw"} <= set(dims):
         return ["chain", "draw"]
-    if name := _recognised("member", array, dims):
+    if name := _recognised("member", _candidates(array, dims)):
         return [name]
     if dims and tuple(dims) == unnamed_dims(len(dims)):
         return dims[-1:]
@@ -136,23 +162,34 @@ def _member_dims(title: str, array: xr.DataArray) -> list[str]:
     )
 
 
-def _recognised(role: str, array: xr.DataArray, names: Iterable[str]) -> str | None:
+def _candidates(array: xr.DataArray, names: Iterable[str]) -> dict[str, Candidate]:
+    variables = {name: array.coords.variables.get(name) for name in names}
+    return {
+        name: Candidate("number", (name,)) if one is None else Candidate(_kind(one.values), one.dims, one.attrs)
+        for name, one in variables.items()
+    }
+
+
+def _kind(values: Array) -> LabelKind:
+    if times.is_date(values):
+        return "time"
+    if values.dtype.kind == "m":
+        return "duration"
+    return "number" if values.dtype.kind in "iuf" else "text"
+
+
+def _recognised(role: str, candidates: Mapping[str, Candidate]) -> str | None:
     """A dimension comes before another coordinate, and a CF attribute before a name."""
-    names = [name for name in names if role == "member" or _fits(role, array[name].values)]
-    for group in ([name for name in names if name in array.dims], names):
-        for name in group:
-            attrs = array[name].attrs
-            by_units = attrs.get("units") in _UNITS.get(role, ()) or attrs.get("axis") == _AXES.get(
-                role, NotImplemented
-            )
-            if attrs.get("standard_name") == _STANDARD_NAMES[role] or by_units:
+    dimensions = [name for name, one in candidates.items() if one.dims == (name,)]
+    for names in (dimensions, list(candidates)):
+        for name in names:
+            if _is_marked_as(role, candidates[name].attrs):
                 return name
-        if found := usual(role, group):
+        if found := usual(role, names):
             return found
     return None
 
 
-def _fits(role: str, values: Any) -> bool:
-    if role in ("init", "time"):
-        return values.dtype.kind in "iuf" or times.is_date(values)
-    return values.dtype.kind in ("iufm" if role == "lead" else "iuf")
+def _is_marked_as(role: str, attrs: Mapping[str, Any]) -> bool:
+    has_axis = role in _AXES and attrs.get("axis") == _AXES[role]
+    return has_axis or attrs.get("standard_name") == _STANDARD_NAMES[role] or attrs.get("units") in _UNITS.get(role, ())

@@ -22,7 +22,7 @@ Grain: TypeAlias = Literal["second", "month", "year", "number"]  # how much of a
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": DAY, "week": 7 * DAY}
 _PERIODS = {"month": MONTH, "year": YEAR}
 _SHORT_UNITS = {"s": "second", "sec": "second", "min": "minute", "h": "hour", "hr": "hour", "d": "day", "yr": "year"}
-_DATE = re.compile(r"(\d{1,4})(?:-(\d\d?)(?:-(\d\d?)(?:[T ](\d\d?)(?::(\d\d)(?::(\d\d))?)?Z?)?)?)?")
+ISO_DATE = re.compile(r"(\d{1,4})(?:-(\d\d?)(?:-(\d\d?)(?:[T ](\d\d?)(?::(\d\d)(?::(\d\d))?)?Z?)?)?)?")
 
 
 class Times(NamedTuple):
@@ -72,7 +72,7 @@ def _key(year: int, month: int = 1, day: int = 1, hour: int = 0, minute: int = 0
 
 def period_of(text: str) -> tuple[float, float]:
     """The keys of the first and last second of a date such as 2015, 2015-06 or 2015-06-30T12:00."""
-    match = _DATE.fullmatch(text.strip())
+    match = ISO_DATE.fullmatch(text.strip())
     fields = [int(field) for field in match.groups() if field is not None] if match else []
     limits = [(0, 9999), (1, 12), (1, 31), (0, 23), (0, 59), (0, 59)]
     if not fields or not all(low <= field <= high for field, (low, high) in zip(fields, limits, strict=False)):
@@ -84,6 +84,18 @@ def unit_of(units: str) -> str | None:
     word = units.strip().lower()
     word = _SHORT_UNITS.get(word) or _SHORT_UNITS.get(word.removesuffix("s")) or word.removesuffix("s")
     return word if word in _SECONDS or word in _PERIODS else None
+
+
+def seconds_in(units: str) -> int | None:
+    """None unless the units are a fixed length of time."""
+    return _SECONDS.get(unit_of(units) or "")
+
+
+def approximate_days(keys: Array) -> Array:
+    """The days since 1970 that these dates would be in the standard calendar."""
+    months, seconds = np.divmod(np.nan_to_num(keys), MONTH)
+    days = (months - 1970 * 12).astype(np.int64).astype("M8[M]").astype("M8[D]").astype(np.int64)
+    return np.where(np.isnan(keys), np.nan, days + seconds / DAY)
 
 
 def durations(lead: Array, units: str) -> Array:
@@ -156,17 +168,17 @@ def _grain(wanted: Times, among: Times, title: str) -> Grain:
     grains: tuple[Grain, ...] = ("number", "year", "month")
     for grain in grains:
         if grain in (wanted.grain, among.grain):
-            if among.grain == grain != wanted.grain and _spacing(wanted) not in (grain, "year"):
+            if among.grain == grain != wanted.grain and spacing(wanted) not in (grain, "year"):
                 raise InputError(f"{title} is for whole {grain}s, but the forecast has several times in one {grain}.")
             return grain
-    if (spacing := _spacing(wanted)) == _spacing(among) != "second":
-        return spacing
+    if (shared := spacing(wanted)) == spacing(among) != "second":
+        return shared
     if "360_day" in (wanted.calendar, among.calendar) and wanted.calendar != among.calendar:
         raise InputError(f"The forecast has the {wanted.calendar} calendar, and {title} the {among.calendar} one.")
     return "second"
 
 
-def _spacing(times: Times) -> Grain:
+def spacing(times: Times) -> Grain:
     keys = np.unique(times.keys[~np.isnan(times.keys)])
     if len(keys) < 2 or np.diff(keys).min() < 27 * DAY:
         return "second"

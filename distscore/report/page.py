@@ -24,7 +24,7 @@ from distscore.core.paths import OutputGuard
 from distscore.engine.store.results import open_results
 from distscore.report.records import by_dimensions, cells
 from distscore.report.select import headline
-from distscore.report.table import Order, cell_text
+from distscore.report.table import RowOrder, cell_text
 
 ResultLike: TypeAlias = xr.Dataset | str | os.PathLike[str]
 
@@ -130,7 +130,7 @@ def _conventions(variable: xr.DataArray) -> tuple[str, str]:
 
 
 def _table(part: xr.Dataset) -> dict[str, Any]:
-    frame = pd.concat(Order().applied(part, _MOST_ROWS))
+    frame = pd.concat(RowOrder().applied(part, _MOST_ROWS))
     return {
         "columns": [(name, dtype.kind in "iuf") for name, dtype in frame.dtypes.items()],
         "rows": [[cell_text(value, digits=4) for value in row] for row in frame.itertuples(index=False)],

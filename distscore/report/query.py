@@ -10,7 +10,7 @@ import xarray as xr
 from distscore.core.errors import InputError, listed, printable
 from distscore.report.reduce import averaged, can_pool, extreme
 from distscore.report.select import headline, selected
-from distscore.report.table import Format, Order, aligned, cell_text, pieces
+from distscore.report.table import Format, RowOrder, aligned, cell_text, pieces
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Query:
         return answer.compute() if answer.chunks else answer
 
 
-def answered(results: Mapping[str, xr.Dataset], query: Query, form: Format, order: Order) -> Iterator[str]:
+def answered(results: Mapping[str, xr.Dataset], query: Query, form: Format, order: RowOrder) -> Iterator[str]:
     """`results` are by the name to show. A table of one store, with nothing asked of it, starts with a summary."""
     answers = {}
     for store, result in results.items():
@@ -56,7 +56,7 @@ def answered(results: Mapping[str, xr.Dataset], query: Query, form: Format, orde
         except InputError as error:
             raise InputError(f"In {store}: {error}" if len(results) > 1 else str(error)) from None
     if len(answers) == 1:
-        if (query, form, order) == (Query(), "table", Order()):
+        if (query, form, order) == (Query(), "table", RowOrder()):
             yield summary(*results.values())
         yield from pieces(list(answers.values()), form, order)
     elif form == "table":

@@ -19,7 +19,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
-class Order:
+class RowOrder:
     """Which records to write: sorted by which column, and how many."""
 
     sort: str | None = None
@@ -49,10 +49,10 @@ class Order:
 
 def written(result: xr.Dataset, form: Format) -> str:
     """Format a whole result as one string."""
-    return "".join(pieces([result], form, Order())).rstrip("\n")
+    return "".join(pieces([result], form, RowOrder())).rstrip("\n")
 
 
-def pieces(results: Sequence[xr.Dataset], form: Format, order: Order) -> Iterator[str]:
+def pieces(results: Sequence[xr.Dataset], form: Format, order: RowOrder) -> Iterator[str]:
     """Format results as pieces of text, so that a large one is never in memory at once."""
     parts = [part for result in results for part in by_dimensions(result)]
     labels = dict.fromkeys(name for part in parts for name in columns(part) if name not in part.data_vars)
@@ -87,7 +87,7 @@ def _as_json(slabs: Iterable[pd.DataFrame]) -> Iterator[str]:
     yield "]\n"
 
 
-def _as_table(part: xr.Dataset, order: Order) -> str:
+def _as_table(part: xr.Dataset, order: RowOrder) -> str:
     frame = pd.concat(order.applied(part, _USUAL_TABLE_ROWS))
     shown = aligned(
         [list(frame.columns), *frame.itertuples(index=False)], [dtype.kind in "iuf" for dtype in frame.dtypes]

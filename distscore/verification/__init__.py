@@ -1,8 +1,8 @@
-"""Verifies ensemble forecasts.
+"""Verifies forecasts, by one path from any input to any score.
 
-`loops` are compiled and give sums; `rules` turn a block of cases into each one's score; `api` maps that over any
-array. A job reads blocks of cases from stores (`gridded`) or tables (`tabular`), `tally` adds their scores up, and
-`summary` and `comparison` make the result.
+A source (`sources`) reads blocks of labelled cases. The `scorer` gives each case's `scores`. Above them, `grouping`,
+`climatology`, `totals`, `summary` and `comparison` exist once, and `plan` puts them together for a job or for `verify`.
+The functions of `api` use the same scorer to give every case's score as an array.
 """
 
 import lazy_loader

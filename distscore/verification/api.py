@@ -7,15 +7,21 @@ from typing import Any
 import numpy as np
 
 from distscore.core.arrays import Array, Data, is_labelled, is_lazy, unmasked
-from distscore.core.errors import InputError, require_choice
+from distscore.core.errors import InputError
 from distscore.engine.layout import tiled_values
-from distscore.kernels.kernels import Energy, Kernel, require_fixed_kernel
+from distscore.forecasts.form import Function, require_weights
+from distscore.kernels.kernels import Kernel
 from distscore.labels.matching import reordering
-from distscore.verification.arguments import Arguments, Dims, Given, settled
-from distscore.verification.casewise import Casewise
-from distscore.verification.ensembles import Function, Interval, NanPolicy, OutcomeWeighting, require_weights
-from distscore.verification.rules import Brier, Crps, Rule, estimator_attrs
-from distscore.verification.vector_rules import KernelScore, Variogram
+from distscore.verification.arguments import Arguments, Dims, GivenArguments, align_arguments
+from distscore.verification.casewise import COUNTS, Casewise
+from distscore.verification.kernel_rule import KernelRule
+from distscore.verification.scorer import NanPolicy, Scorer
+from distscore.verification.scores.brier import BrierScore
+from distscore.verification.scores.crps import Crps
+from distscore.verification.scores.energy import EnergyScore
+from distscore.verification.scores.kernel import KernelScore
+from distscore.verification.scores.variogram import Variogram
+from distscore.verification.weighting import Interval, OutcomeWeighting
 
 
 def crps(
@@ -46,9 +52,9 @@ def crps(
         outcome_weight: Attend to the outcomes between two ends; or a function that gives each outcome's weight.
         parts: Return a Dataset of the `score`, its `skill` and `spread` parts, and the members that counted.
     """
-    given = Given(forecast, observed, member_dim, member_weights)
-    emphasis = OutcomeWeighting(transform, threshold_weight, outcome_weight)
-    return _scored("crps", Crps(), given, emphasis, fair, nan_policy, parts)
+    given = GivenArguments(forecast, observed, member_dim, member_weights)
+    weighting = OutcomeWeighting(threshold_weight, outcome_weight)
+    return _each_case(Crps(estimators=_estimators(fair)), given, transform, weighting, nan_policy, parts)
 
 
 def energy_score(
@@ -75,9 +81,9 @@ def energy_score(
         nan_policy: "omit" drops the features that the observation or every member lacks, and then the members that
             still hold a NaN.
     """
-    given = Given(forecast, observed, member_dim, member_weights, vector_dims, feature_weights, is_vector=True)
-    emphasis = OutcomeWeighting(transform, threshold_weight, outcome_weight)
-    return _scored("energy_score", KernelScore(Energy(), "energy score"), given, emphasis, fair, nan_policy, parts)
+    given = GivenArguments(forecast, observed, member_dim, member_weights, vector_dims, feature_weights, is_vector=True)
+    weighting = OutcomeWeighting(threshold_weight, outcome_weight)
+    return _each_case(EnergyScore(estimators=_estimators(fair)), given, transform, weighting, nan_policy, parts)
 
 
 def kernel_score(
@@ -104,10 +110,9 @@ def kernel_score(
         kernel: Any kernel with a fixed bandwidth. With a list of bandwidths, they are the result's first axis.
         vector_dims: Give () for ensembles of single numbers.
     """
-    require_fixed_kernel(kernel)
-    given = Given(forecast, observed, member_dim, member_weights, vector_dims, feature_weights)
-    emphasis = OutcomeWeighting(transform, threshold_weight, outcome_weight)
-    return _scored("kernel_score", KernelScore(kernel), given, emphasis, fair, nan_policy, parts)
+    given = GivenArguments(forecast, observed, member_dim, member_weights, vector_dims, feature_weights)
+    weighting = OutcomeWeighting(threshold_weight, outcome_weight)
+    return _each_case(KernelScore(kernel, estimators=_estimators(fair)), given, transform, weighting, nan_policy, parts)
 
 
 def variogram_score(
@@ -135,11 +140,12 @@ def variogram_score(
         pair_weights: The matrix w, of shape (feature, feature).
         feature_weights: Each pair's weight is multiplied by those of its two features.
     """
-    if not (isinstance(order, Real) and 0 < order <= 2):
-        raise InputError(f"The order must be above 0 and at most 2, not {order!r}.")
-    given = Given(forecast, observed, member_dim, member_weights, vector_dims, feature_weights, is_vector=True)
-    emphasis = OutcomeWeighting(transform, threshold_weight, outcome_weight)
-    return _scored("variogram_score", Variogram(float(order)), given, emphasis, fair, nan_policy, parts, pair_weights)
+    given = GivenArguments(forecast, observed, member_dim, member_weights, vector_dims, feature_weights, is_vector=True)
+    weighting = OutcomeWeighting(threshold_weight, outcome_weight)
+    score = Variogram(order, estimators=_estimators(fair))
+    if pair_weights is not None:
+        score = replace(score, pair_weights=_pair_matrix(pair_weights, align_arguments(given)))
+    return _each_case(score, given, transform, weighting, nan_policy, parts)
 
 
 def brier_score(
@@ -158,53 +164,51 @@ def brier_score(
     Args:
         thresholds: A number, or a list, which becomes the result's first axis.
     """
-    values = unmasked(thresholds)
-    if values.dtype.kind not in "iuf" or values.ndim > 1 or not (values.size and np.isfinite(values).all()):
-        raise InputError(f"The thresholds must be a finite number or a list of such, not {thresholds!r}.")
-    rule = Brier(tuple(map(float, values.flat)), is_list=bool(values.ndim))
-    given = Given(forecast, observed, member_dim, member_weights)
-    return _scored("brier_score", rule, given, OutcomeWeighting(), fair, nan_policy, parts)
+    given = GivenArguments(forecast, observed, member_dim, member_weights)
+    score = BrierScore(thresholds, estimators=_estimators(fair))
+    return _each_case(score, given, None, OutcomeWeighting(), nan_policy, parts)
 
 
-def _scored(
-    name: str,
-    rule: Rule,
-    given: Given,
-    emphasis: OutcomeWeighting,
-    fair: bool | float,
-    nan_policy: NanPolicy,
-    parts: bool,
-    pair_weights: Data = None,
-) -> Data:
-    require_choice("nan_policy", nan_policy, ("omit", "propagate", "raise"))
+def _estimators(fair: bool | float) -> dict[str, float]:
     if not (isinstance(fair, Real | np.bool_) and 0 <= float(fair) <= 1):
         raise InputError(f"fair must be True, False or a number from 0 to 1, not {fair!r}.")
-    arguments = settled(given)
-    if isinstance(rule, Variogram) and pair_weights is not None:
-        rule = replace(rule, pair_weights=_pair_matrix(pair_weights, arguments))
-    leading = tuple(map(len, rule.labels.values()))
-    outputs = {"score": leading}
-    if parts:
-        outputs |= {"skill": leading, "spread": leading, "n_members": ()}
-        outputs |= {"n_features": ()} if rule.takes_vectors else {}
-    work = Casewise(arguments.cases, rule, emphasis, nan_policy, float(fair), outputs)
-    values = tiled_values(work, arguments.inputs, read_once=["forecast"])
-    if not (parts or any(map(is_labelled, given.arrays.values()))):
-        return values["score"] if is_lazy(values["score"]) else values["score"][()]
-    result = _dataset(values, arguments, rule, {**rule.attrs, **estimator_attrs(float(fair)), **emphasis.attrs})
-    return result if parts else result["score"].rename(name)
+    return {"": float(fair)}
 
 
-def _dataset(values: dict[str, Any], arguments: Arguments, rule: Rule, attrs: dict[str, Any]) -> Any:
+def _each_case(
+    score: KernelRule,
+    given: GivenArguments,
+    transform: str | Function | None,
+    weighting: OutcomeWeighting,
+    nan_policy: NanPolicy,
+    with_parts: bool,
+) -> Data:
+    arguments = align_arguments(given)
+    scorer = Scorer([score], transform, weighting, nan_policy, are_vectors=bool(arguments.cases.feature_shape))
+    names = {score.name: "score"}
+    if with_parts:
+        names |= {f"{score.name}_skill_part": "skill", f"{score.name}_spread_part": "spread", "n_members": "n_members"}
+        if score.takes_vectors:
+            names["n_features"] = "n_features"
+    leading = tuple(map(len, score.labels.values()))
+    stage = Casewise(arguments.cases, scorer, {name: () if name in COUNTS else leading for name in names})
+    values = tiled_values(stage, arguments.inputs, read_once=["forecast"])
+    if not (with_parts or any(map(is_labelled, given.arrays.values()))):
+        return values[score.name] if is_lazy(values[score.name]) else values[score.name][()]
+    result = _dataset({names[name]: own for name, own in values.items()}, arguments, score, scorer.attrs(score.name))
+    return result if with_parts else result["score"].rename(score.name)
+
+
+def _dataset(values: dict[str, Any], arguments: Arguments, score: KernelRule, attrs: dict[str, Any]) -> Any:
     import xarray as xr
 
-    variables = {
-        name: (arguments.dims, array.astype(int))
-        if name.startswith("n_")
-        else ((*rule.labels, *arguments.dims), array, attrs if name == "score" else {})
-        for name, array in values.items()
-    }
-    labels = {dim: list(labels) for dim, labels in rule.labels.items()}
+    variables = {}
+    for name, array in values.items():
+        if name in COUNTS:
+            variables[name] = xr.Variable(arguments.dims, array.astype(int))
+        else:
+            variables[name] = xr.Variable((*score.labels, *arguments.dims), array, attrs if name == "score" else {})
+    labels = {dim: list(labels) for dim, labels in score.labels.items()}
     return xr.Dataset(variables, arguments.coords or None).assign_coords(labels)
 
 

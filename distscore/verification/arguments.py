@@ -1,4 +1,4 @@
-"""Turns the arrays that users pass into `Cases`. Axes are settled here, and labels in `labelled_arguments`."""
+"""Turns the arrays that users pass into `CaseViews`. Axes are settled here, and labels in `labelled_arguments`."""
 
 import logging
 from collections.abc import Hashable, Mapping, Sequence
@@ -11,7 +11,7 @@ from distscore.core.arrays import Data, Source, as_list, is_labelled, is_lazy, i
 from distscore.core.checks import numbers
 from distscore.core.errors import InputError
 from distscore.labels.views import Lookup, View
-from distscore.verification.cases import Cases
+from distscore.verification.tiling import CaseViews
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ USUAL_MEMBER_DIM = "member"
 
 
 @dataclass(frozen=True)
-class Given:
+class GivenArguments:
     """The arguments as they were passed. Without `vector_dims`, `is_vector` says what to expect; None is either."""
 
     forecast: Data
@@ -40,7 +40,7 @@ class Given:
 
 @dataclass(frozen=True)
 class Arguments:
-    cases: Cases
+    cases: CaseViews
     inputs: Mapping[str, Source]
     dims: tuple[str, ...]  # of the cases
     coords: Mapping[Any, Any] = field(default_factory=dict)
@@ -55,7 +55,7 @@ def source(name: str, data: Data) -> Any:
     return values
 
 
-def settled(given: Given) -> Arguments:
+def align_arguments(given: GivenArguments) -> Arguments:
     """A pandas table of cases and members is matched with a pandas observation by its index."""
     is_table = is_pandas(given.forecast) and given.forecast.ndim == 2 and is_pandas(given.observed)
     is_plain_table = is_table and given.vector_dims == () and given.member_dim == USUAL_MEMBER_DIM
@@ -66,7 +66,7 @@ def settled(given: Given) -> Arguments:
     return labelled(given)
 
 
-def _unlabelled(given: Given) -> Arguments:
+def _unlabelled(given: GivenArguments) -> Arguments:
     """The observation has the forecast's axes without the members', and they broadcast as in NumPy."""
     inputs = {name: source(name, data) for name, data in given.arrays.items()}
     forecast, observed = inputs["forecast"], inputs["observed"]
@@ -89,12 +89,12 @@ def _unlabelled(given: Given) -> Arguments:
     if any(observed_sizes.get(axis) != forecast.shape[axis] for axis in features):
         raise _mismatch(forecast.shape, observed.shape)
     shapes = (tuple(sizes[axis] for axis in axes) for axes in (order[: len(joint) - len(features)], features, members))
-    cases = Cases(*shapes, *(views.get(name) for name in along))  # type: ignore[arg-type]
+    cases = CaseViews(*shapes, *(views.get(name) for name in along))  # type: ignore[arg-type]
     return Arguments(cases, inputs, tuple(f"dim_{axis}" for axis in range(len(cases.case_shape))))
 
 
 def _member_and_feature_axes(
-    given: Given, forecast: tuple[int, ...], observed: tuple[int, ...]
+    given: GivenArguments, forecast: tuple[int, ...], observed: tuple[int, ...]
 ) -> tuple[list[int], list[int]]:
     members = None if given.member_dim == USUAL_MEMBER_DIM else _axes("member_dim", given.member_dim, len(forecast))
     if given.vector_dims is not None:

@@ -1,60 +1,39 @@
 """Every case's score, as an array: the work behind the Python functions."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from math import ceil
-from typing import TypeVar
 
 import numpy as np
 
-from distscore.core.arrays import Box, length
+from distscore.core.arrays import Array, Box, length
 from distscore.engine.plan import Inputs, PartialResult, StageResults, unit_seconds
 from distscore.engine.tiled import TiledStage
-from distscore.verification.cases import Cases
-from distscore.verification.ensembles import NanPolicy, OutcomeWeighting
-from distscore.verification.rules import Parts, Rule, Share
-from distscore.verification.vector_rules import Distances, KernelScore
+from distscore.verification.distances import Distances
+from distscore.verification.score import Evaluation, Share
+from distscore.verification.scorer import Scorer
+from distscore.verification.tiling import CaseViews
 
-Columns = TypeVar("Columns", Parts, Distances)
+COUNTS = {"n_members": "members", "n_features": "features"}  # outputs from the census, which shares do not add up
 
 _SHORTEST_LAZY_TASK = 0.02  # seconds
-
-
-def joined(batches: Iterable[Columns]) -> Columns:
-    """The results of consecutive batches of cases, as one."""
-    first, *others = batches
-    if not others:
-        return first
-    axis = -1 if isinstance(first, Parts) else 0
-    return type(first)(*(np.concatenate(column, axis) for column in zip(first, *others, strict=True)))
-
-
-def takes_slabs(rules: Sequence[Rule], emphasis: OutcomeWeighting, members: int) -> bool:
-    can = all(isinstance(rule, KernelScore) and rule.can_take_slabs(members) for rule in rules)
-    return can and not emphasis.needs_whole_vectors
+_MOST_CASES_TO_SHARE = 64  # with more, the cases themselves keep the cores busy
 
 
 class Casewise(TiledStage):
     """A tile's pieces are slabs of its features if they are many, or shares of its pairs if those are."""
 
-    def __init__(
-        self,
-        cases: Cases,
-        rule: Rule,
-        emphasis: OutcomeWeighting,
-        nan_policy: NanPolicy,
-        fairness: float,
-        outputs: Mapping[str, tuple[int, ...]],
-    ) -> None:
-        self.cases, self.rule, self.emphasis, self.nan_policy = cases, rule, emphasis, nan_policy
-        self.fairness, self.outputs = fairness, outputs
-        case_seconds = rule.seconds(cases.members, cases.features)
-        self._seconds = cases.count * case_seconds
+    def __init__(self, cases: CaseViews, scorer: Scorer, outputs: Mapping[str, tuple[int, ...]]) -> None:
+        """The `outputs` are statistics of the scorer's one score, or `COUNTS`."""
+        self.cases, self.scorer, self.outputs = cases, scorer, outputs
+        self._case_seconds = scorer.seconds(cases.members, cases.features)
         task_seconds = max(unit_seconds(self.seconds), _SHORTEST_LAZY_TASK if cases.forecast.chunks else 0)
-        slabs = list(cases.slabs()) if takes_slabs([rule], emphasis, cases.members) else []
-        self.slabs = slabs if len(slabs) > 1 else []
-        can_share = rule.can_share(cases.members, cases.features) and cases.count < 64
-        self.pieces = len(self.slabs) or (ceil(case_seconds / task_seconds) if can_share else 1)
-        self.grid = cases.tiles(task_seconds * self.pieces / case_seconds, in_slabs=bool(self.slabs))
+        slabs = list(cases.slabs()) if scorer.takes_slabs(cases.members) else []
+        self._slabs = slabs if len(slabs) > 1 else []
+        self.pieces = len(self._slabs) or 1
+        can_share = all(score.can_share(cases.members, cases.features) for score in scorer.scores)
+        if not self._slabs and can_share and cases.count < _MOST_CASES_TO_SHARE:
+            self.pieces = ceil(self._case_seconds / task_seconds)
+        self.grid = cases.tiles(task_seconds * self.pieces / self._case_seconds, in_slabs=bool(self._slabs))
 
     @property
     def name(self) -> str:
@@ -62,42 +41,37 @@ class Casewise(TiledStage):
 
     @property
     def seconds(self) -> float:
-        return self._seconds
+        return self.cases.count * self._case_seconds
 
     @property
     def memory(self) -> int:
         return 16 * self.grid.largest_block * self.cases.case_values
 
     def reads(self, unit: int) -> Iterator[tuple[str, Box]]:
-        box, piece = self.tile_and_piece(unit)
-        return self.cases.reads(box, self.slabs[piece] if self.slabs else None)
+        tile, piece = self.tile_and_piece(unit)
+        return self.cases.reads(tile, self._slabs[piece] if self._slabs else None)
 
     def run(self, unit: int, inputs: Inputs, known: StageResults) -> PartialResult:
-        box, piece = self.tile_and_piece(unit)
-        block = self.cases.read(inputs, box, self.slabs[piece] if self.slabs else None)
-        are_vectors = bool(self.cases.feature_shape)
-        batches = (self.emphasis.applied(batch, are_vectors=are_vectors) for batch in block.batches())
-        if self.slabs:
-            return joined(map(Distances.of, batches))._asdict()
-        share = Share(piece, self.pieces)
-        states = [self._wanted(self.rule.parts(one, share).settled(self.nan_policy, one.factors)) for one in batches]
-        return {name: np.concatenate([state[name] for state in states], axis=-1) for name in self.outputs}
+        tile, piece = self.tile_and_piece(unit)
+        batches = self.cases.read(inputs, tile, self._slabs[piece] if self._slabs else None).batches()
+        if self._slabs:
+            return Distances.concatenate(list(map(self.scorer.distances, batches)))._asdict()
+        parts = [self._wanted(self.scorer.evaluate(batch, Share(piece, self.pieces))) for batch in batches]
+        return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in self.outputs}
 
     def merge(self, earlier: PartialResult, later: PartialResult) -> PartialResult:
-        if self.slabs:
+        if self._slabs:
             return Distances(**earlier).merged(Distances(**later))._asdict()
-        return {name: earlier[name] if name.startswith("n_") else earlier[name] + later[name] for name in earlier}
+        return {name: own if name in COUNTS else own + later[name] for name, own in earlier.items()}
 
-    def blocks(self, box: Box, merged: PartialResult) -> PartialResult:
-        if self.slabs:
-            assert isinstance(self.rule, KernelScore)
-            distances = Distances(**merged)
-            merged = self._wanted(self.rule.parts_from_distances(distances).settled(self.nan_policy, distances.factors))
-        shape = tuple(map(length, box))
+    def blocks(self, tile: Box, merged: PartialResult) -> PartialResult:
+        if self._slabs:
+            merged = self._wanted(self.scorer.evaluate_distances(Distances(**merged)))
+        shape = tuple(map(length, tile))
         return {
             name: merged[name].reshape(axes + shape).astype(float, copy=False) for name, axes in self.outputs.items()
         }
 
-    def _wanted(self, parts: Parts) -> PartialResult:
-        every = {"skill": parts.skill, "n_members": parts.members, "n_features": parts.features}
-        return {**every, "score": parts.score(self.fairness), "spread": parts.mixed_spread(self.fairness)}
+    def _wanted(self, evaluation: Evaluation) -> dict[str, Array]:
+        values, census = evaluation
+        return {name: getattr(census, COUNTS[name]) if name in COUNTS else values[name] for name in self.outputs}

@@ -5,28 +5,29 @@ from typing import Any
 import numpy as np
 
 from distscore.core.arrays import Array
+from distscore.core.totals import ratio
 from distscore.engine.layout import Field
 from distscore.verification.inference import by_pattern, diebold_mariano
-from distscore.verification.rules import Rule
-from distscore.verification.scoring import CaseStatus
+from distscore.verification.score import Score
+from distscore.verification.scorer import CaseStatus
 from distscore.verification.summary import Summary
-from distscore.verification.totals import ratio
 
 
 def add_comparison(summary: Summary) -> None:
-    tally = summary.tally
-    ending = _estimator(summary)
-    for name, rule in tally.scoring.rules.items():
-        _Comparison(summary, name, rule, ending).add()
-    used = summary.column("groups.census", pooled=False)[..., CaseStatus.USED]
-    coverage = ratio(used, summary.column("groups.forecast", pooled=False)[..., None])
+    layout = summary.layout
+    compared = {name: own for name, own in summary.scorer.outputs.items() if own[1].is_compared}
+    wants_fair = any(about.fair_version for _, about in compared.values()) and _sizes_call_for_fair_scores(summary)
+    for name, (score, about) in compared.items():
+        _Comparison(summary, name, score, (about.fair_version if wants_fair else None) or name).add()
+    used = summary.groups("census", by_target=True)[..., CaseStatus.USED]
+    coverage = ratio(used, summary.groups("forecast by any", by_target=True)[..., None])
     attrs = {"long_name": "share of the cases that any model forecast", "pooling": "none"}
-    about = Field((), attrs, is_detail=summary.noun != "cases")
-    summary.keep("coverage" if summary.noun == "cases" else "vector_coverage", coverage, about, pooled=False)
-    summary.notes.append(f"Skill and tests are against {tally.models[tally.baseline]}, on the cases shared with it.")
-    if summary.compares_within:
+    about_coverage = Field((), attrs, is_detail=summary.noun != "cases")
+    summary.keep("coverage" if summary.noun == "cases" else "vector_coverage", coverage, about_coverage, by_target=True)
+    summary.notes.append(f"Skill and tests are against {layout.models[layout.baseline]}, on the cases shared with it.")
+    if summary.compares_within_targets:
         summary.notes.append(
-            f"The models do not cover each {tally.within} alike, so they are ranked within each. A mean over all of "
+            f"The models do not cover each {layout.target} alike, so they are ranked within each. A mean over all of "
             "them flatters a model that forecasts only the easy ones."
         )
     elif (np.nansum(coverage, axis=-1) < 1 + 1e-9).all():
@@ -35,17 +36,16 @@ def add_comparison(summary: Summary) -> None:
         summary.notes.append("The models forecast different cases: compare their relative skill, and not their means.")
 
 
-def _estimator(summary: Summary) -> str:
-    """The ending of the name of the score by which to compare."""
-    extremes = summary.column("groups.most_members").reshape(-1, len(summary.tally.models), 2).max(axis=0)
-    most, fewest = extremes[np.isfinite(extremes[:, 0])].T * [[1], [-1]]
-    if most.max() == fewest.min():
-        return ""
-    if most.min() == 1:
+def _sizes_call_for_fair_scores(summary: Summary) -> bool:
+    fewest, most = summary.member_ranges()
+    has_cases = np.isfinite(most)
+    if most[has_cases].max() == fewest[has_cases].min():
+        return False
+    if most[has_cases].min() == 1:
         summary.notes.append("A model has a single member and so no fair score. All are ranked by the empirical score.")
-        return ""
+        return False
     summary.notes.append("The ensembles differ in size, so the models are ranked by the fair score.")
-    return "_fair"
+    return True
 
 
 def relative_skill(pairs: Array) -> Array:
@@ -61,15 +61,17 @@ def relative_skill(pairs: Array) -> Array:
 
 
 class _Comparison:
-    def __init__(self, summary: Summary, name: str, rule: Rule, ending: str) -> None:
-        self.summary, self.name, self.rule, self.tally = summary, name, rule, summary.tally
-        self.rows = self.tally.scoring.rows[name + ending]
-        self.attrs = summary.score_attrs(rule, self.tally.scoring.estimators[ending])
-        self.against: dict[str, Any] = {"baseline": self.tally.models[self.tally.baseline]}
+    """Its variables are named after `name`, and made from the output `compared`."""
+
+    def __init__(self, summary: Summary, name: str, score: Score, compared: str) -> None:
+        self.summary, self.name, self.score, self.compared = summary, name, score, compared
+        self.layout, self.rows = summary.layout, summary.scorer.rows[compared]
+        self.attrs = summary.scorer.attrs(compared)
+        self.against: dict[str, Any] = {"baseline": self.layout.models[self.layout.baseline]}
 
     def add(self) -> None:
-        summary, baseline = self.summary, self.tally.baseline
-        pairs = summary.column("groups.pairs", pooled=False)[..., self.rows, :]
+        summary, baseline = self.summary, self.layout.baseline
+        pairs = summary.groups("pairs", by_target=True)[..., self.rows, :]
         relative = relative_skill(pairs)
         beaten_by = (relative[..., None, :, :] < relative[..., None, :] * (1 - 1e-12)).sum(axis=-2)
         self._keep("rank", np.where(np.isnan(relative), np.nan, 1 + beaten_by), "rank by relative skill")
@@ -78,46 +80,50 @@ class _Comparison:
         skill = 1 - ratio(shared[..., 0], of_baseline[..., 0])
         self._keep("skill", skill, "1 - score / baseline's score", orientation="higher is better", **self.against)
         attrs = {**self.attrs, **self.against, "long_name": "mean on the cases shared with the baseline"}
-        summary.keep_mean(f"{self.name}_shared", shared, attrs, self.rule, is_detail=True, pooled=False)
+        self._keep_mean("shared", shared, Field((), attrs, is_detail=True))
         self._keep_pairs(pairs)
-        if self.tally.has_series:
+        if self.layout.has_series:
             self._add_tests()
-        if summary.compares_within:
+        if summary.compares_within_targets:
             self._add_pooled()
 
     def _add_tests(self) -> None:
-        own, weights, horizons = self.summary.series("shared", self.rows, pooled=False)
-        of_baseline = self.summary.series("baseline", self.rows, pooled=False)[0]
+        own, weights, horizons = self.summary.series("shared", self.compared, by_target=True)
+        of_baseline = self.summary.series("baseline", self.compared, by_target=True)[0]
         ends = 1 - self.summary.interval(own, of_baseline, weights, horizons)[::-1]
-        self.summary.keep_interval(f"{self.name}_skill", ends, self.rule, pooled=False)
-        statistic, pvalue = _tested(own - of_baseline, weights, horizons)
+        self.summary.keep_interval(f"{self.name}_skill", ends, self.score, by_target=True)
+        statistic, pvalue = _test_differences(own - of_baseline, weights, horizons)
         text = "Diebold-Mariano test over time against the baseline"
         self._keep("dm_statistic", statistic, f"{text}; negative is better", is_detail=True, **self.against)
         self._keep("dm_pvalue", pvalue, f"two-sided p-value of the {text}", orientation="none", **self.against)
         about = Field((), {"long_name": "times in the test", "pooling": "none"}, "int64", is_detail=True)
-        self.summary.keep(f"{self.name}_dm_times", (weights > 0).sum(axis=-1), about, rule=self.rule, pooled=False)
+        self.summary.keep(f"{self.name}_dm_times", (weights > 0).sum(axis=-1), about, score=self.score, by_target=True)
 
     def _add_pooled(self) -> None:
-        means = self.summary.column("groups.means", pooled=False)[..., self.rows, :]
-        name = f"{self.name}_by_{self.tally.within}"
-        self.summary.keep_mean(name, means, self.attrs, self.rule, is_detail=False, pooled=False)
-        text = f"relative skill with every {self.tally.within} pooled, which favours models that skip the hard ones"
+        target = self.layout.target
+        sums = self.summary.totalled.sums(self.compared, pools_targets=False)
+        self._keep_mean(f"by_{target}", sums, Field((), self.attrs))
+        text = f"relative skill with every {target} pooled, which favours models that skip the hard ones"
         about = Field((), {**self.attrs, "long_name": text, "pooling": "none"}, is_detail=True)
-        pooled = relative_skill(self.summary.column("groups.pairs")[..., self.rows, :])
-        self.summary.keep(f"{self.name}_relative_skill_pooled", pooled, about, rule=self.rule)
+        pooled = relative_skill(self.summary.groups("pairs")[..., self.rows, :])
+        self.summary.keep(f"{self.name}_relative_skill_pooled", pooled, about, score=self.score)
 
     def _keep_pairs(self, pairs: Array) -> None:
         attrs = {**self.attrs, "long_name": "model's score over the rival's, on shared cases", "pooling": "none"}
         ratios = ratio(pairs[..., 0], pairs[..., 0].swapaxes(-2, -3))
         about = Field(("rival",), attrs, is_detail=True)
-        self.summary.keep(f"{self.name}_ratio", ratios, about, rule=self.rule, pooled=False)
+        self.summary.keep(f"{self.name}_ratio", ratios, about, score=self.score, by_target=True)
+
+    def _keep_mean(self, ending: str, sums: Array, about: Field) -> None:
+        means = ratio(sums[..., 0], sums[..., 1])
+        self.summary.keep_mean(f"{self.name}_{ending}", means, sums, about, self.score, by_target=True)
 
     def _keep(self, ending: str, values: Array, text: str, *, is_detail: bool = False, **attrs: Any) -> None:
         about = Field((), {**self.attrs, "long_name": text, "pooling": "none", **attrs}, is_detail=is_detail)
-        self.summary.keep(f"{self.name}_{ending}", values, about, rule=self.rule, pooled=False)
+        self.summary.keep(f"{self.name}_{ending}", values, about, score=self.score, by_target=True)
 
 
-def _tested(differences: Array, weights: Array, horizons: Array) -> Array:
+def _test_differences(differences: Array, weights: Array, horizons: Array) -> Array:
     """A time counts by its weight, so that the mean that is tested is the difference of the means that are reported."""
     differences, weights = (one.reshape(horizons.size, -1) for one in (differences, weights))
     results = np.full((2, horizons.size), np.nan)

@@ -88,3 +88,11 @@ def by_pattern(is_present: Array, horizons: Array) -> Iterator[tuple[Array, Arra
     for (_, horizon), rows in alike.items():
         if len(times := np.flatnonzero(is_present[rows[0]])):
             yield np.array(rows), times, horizon or usual_horizon(len(times))
+
+
+@dataclass(frozen=True)
+class Inference:
+    """How a job makes its intervals and tests."""
+
+    bootstrap: Bootstrap
+    horizon: int | None  # overrides what the leads say

@@ -1,4 +1,4 @@
-"""Turns labelled arguments into `Cases`, by the same alignment as a job."""
+"""Turns labelled arguments into `CaseViews`, by the same alignment as a job."""
 
 from dataclasses import replace
 from typing import cast
@@ -11,13 +11,13 @@ from distscore.core.errors import InputError, listed, require_choice
 from distscore.labels.alignment import require_covered, require_same_units, space_of, view_on
 from distscore.labels.roles import ArrayRoles
 from distscore.labels.views import View
-from distscore.verification.arguments import USUAL_MEMBER_DIM, Arguments, Given, source
-from distscore.verification.cases import Cases
+from distscore.verification.arguments import USUAL_MEMBER_DIM, Arguments, GivenArguments, source
+from distscore.verification.tiling import CaseViews
 
 _USUAL_VECTOR_DIMS = ("feature", "variable")
 
 
-def labelled(given: Given) -> Arguments:
+def labelled(given: GivenArguments) -> Arguments:
     forecast = _described_forecast(given)
     outcome_dims = [str(dim) for dim in forecast.array.dims if dim not in forecast.members]
     observed = ArrayRoles.of("the observation", _as_array("observed", given.observed, forecast.array, outcome_dims), ())
@@ -36,13 +36,13 @@ def labelled(given: Given) -> Arguments:
     if lacked := set(features) - _dims_of(views["observed"], whole):
         raise InputError(f"The observation lacks the vector's dimension {lacked.pop()!r}.")
     shapes = (tuple(whole.array.sizes[dim] for dim in group) for group in (dims, features, forecast.members))
-    cases = Cases(*shapes, *map(views.get, ("forecast", "observed", "member_weights", "feature_weights")))  # type: ignore[arg-type]
+    cases = CaseViews(*shapes, *map(views.get, ("forecast", "observed", "member_weights", "feature_weights")))  # type: ignore[arg-type]
     coords = space.array.isel(dict.fromkeys(features, 0), drop=True).coords
     inputs = {name: source(name, one.array.data) for name, one in arrays.items()}
     return Arguments(cases, inputs, dims, coords, {dim: space.array[dim].values for dim in features})
 
 
-def _described_forecast(given: Given) -> ArrayRoles:
+def _described_forecast(given: GivenArguments) -> ArrayRoles:
     if not (is_labelled(given.forecast) or is_pandas(given.forecast)):
         raise InputError("The forecast has no labels, and another argument has. Label both, or pass `.values`.")
     array = _as_array("forecast", given.forecast, None, [])
@@ -70,7 +70,7 @@ def _as_array(name: str, data: Data, forecast: xr.DataArray | None, dims: list[s
     return xr.DataArray(values, labels, own)
 
 
-def _vector_dims(given: Given, forecast: ArrayRoles) -> tuple[str, ...]:
+def _vector_dims(given: GivenArguments, forecast: ArrayRoles) -> tuple[str, ...]:
     others = [str(dim) for dim in forecast.array.dims if dim not in forecast.members]
     if given.vector_dims is not None:
         dims = _named(forecast.array, as_list(given.vector_dims))

@@ -1,6 +1,5 @@
 """The keys of a `score` job."""
 
-from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Annotated, Literal, Self
 
@@ -9,26 +8,13 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from distscore.core.errors import InputError, listed, require_choice
 from distscore.gram.spec import KernelSpec
 from distscore.io.catalog import MissingChunks
-from distscore.kernels.kernels import Energy, require_fixed_kernel
-from distscore.labels.filters import Filter
-from distscore.labels.usual_names import USUAL
+from distscore.labels.selection import Filter
 from distscore.spec import Job, Spec, TableSpec
-from distscore.verification.ensembles import NanPolicy, OutcomeWeighting
-from distscore.verification.inference import Bootstrap
-from distscore.verification.rules import Brier, Crps, Rule
-from distscore.verification.scoring import Scoring
-from distscore.verification.summary import Inference
-from distscore.verification.vector_rules import KernelScore, Variogram
-
-DIAGNOSTICS = ("rmse", "bias", "spread-skill", "rank-histogram")
-SCORES = ("crps", "energy", "kernel", "variogram", "brier", *DIAGNOSTICS)
-
-USUAL_REGIONS = {
-    "global": [],
-    "northern extratropics": ["latitude>20"],
-    "tropics": ["latitude>=-20", "latitude<=20"],
-    "southern extratropics": ["latitude<-20"],
-}
+from distscore.verification.climate_means import Cycle
+from distscore.verification.inference import Bootstrap, Inference
+from distscore.verification.scorer import NanPolicy, Scorer
+from distscore.verification.scores import score_classes
+from distscore.verification.weighting import OutcomeWeighting
 
 
 class InputSpec(TableSpec):
@@ -70,21 +56,23 @@ class Ends(Spec):
     lower: float | None = None
     upper: float | None = None
 
+    @property
+    def interval(self) -> tuple[float | None, float | None]:
+        return self.lower, self.upper
+
 
 class Anomalies(Spec):
     start: str | int
     end: str | int
-    cycle: Literal["month", "day", "none"] = "month"
-
-    @property
-    def filters(self) -> list[Filter]:
-        return [Filter("valid_time", ">=", str(self.start)), Filter("valid_time", "<=", str(self.end))]
+    cycle: Cycle = "month"
 
     def __str__(self) -> str:
         return f"from their own means over {self.start} to {self.end} (seasonal cycle: {self.cycle})"
 
 
 class ScoreSpec(Job):
+    """`job` adds the keys that the scores declare."""
+
     kind: Literal["score"]
     forecast: ForecastSpec | Annotated[list[ForecastSpec], Field(min_length=1)]
     observed: InputSpec | None = None
@@ -96,8 +84,6 @@ class ScoreSpec(Job):
     vector_dims: list[str] | None = None
     feature_weights: str | None = None
     kernel: KernelSpec | None = None
-    order: Annotated[float, Field(gt=0, le=2)] = 0.5
-    thresholds: list[float] = Field([], max_length=1000)
     almost_fair: Annotated[float, Field(gt=0, lt=1)] | None = None
     transform: Literal["sqrt", "log1p", "log"] | None = None
     threshold_weight: Ends | None = None
@@ -115,12 +101,15 @@ class ScoreSpec(Job):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         for score in self.scores:
-            require_choice("score", score, SCORES)
-        for score, key, value in (("brier", "thresholds", self.thresholds), ("kernel", "kernel", self.kernel)):
-            if (score in self.scores) != bool(value):
-                raise InputError(f"The score {score!r} and the key {key} go together, and only one of them is given.")
-        scorings = self.scorings
-        if (self.vector_dims or self.feature_weights) and not scorings[-1].are_vectors:
+            require_choice("score", score, score_classes())
+        for name, kind in score_classes().items():
+            for key in kind.required_keys:
+                if (name in self.scores) != bool(getattr(self, key)):
+                    raise InputError(
+                        f"The score {name!r} and the key {key} go together, and only one of them is given."
+                    )
+        scorers = self.scorers
+        if (self.vector_dims or self.feature_weights) and not scorers[-1].are_vectors:
             raise InputError("vector_dims and feature_weights need a score of vectors: energy, kernel or variogram.")
         names = [one.label for one in self.forecasts]
         if repeated := sorted({name for name in names if names.count(name) > 1}):
@@ -141,65 +130,32 @@ class ScoreSpec(Job):
     @property
     def roles(self) -> dict[str, ForecastSpec]:
         """The forecasts, by their names among the job's inputs."""
-        is_numbered = len(self.forecasts) > 1
-        return {"forecast" + f" {at + 1}" * is_numbered: one for at, one in enumerate(self.forecasts)}
-
-    @property
-    def notes(self) -> list[str]:
-        return [f"Each model and the observation are scored as anomalies {self.anomalies}."] * bool(self.anomalies)
+        if len(self.forecasts) == 1:
+            return {"forecast": self.forecasts[0]}
+        return {f"forecast {number}": one for number, one in enumerate(self.forecasts, 1)}
 
     def name_of(self, forecast: ForecastSpec) -> str:
         """A lone model has none, unless it is given one."""
         return forecast.label if len(self.forecasts) > 1 or forecast.name or "model" in self.by else ""
-
-    def mean_attrs(self, weighting: str, features: Sequence[str]) -> dict[str, str]:
-        attrs = {"weighting": weighting} | ({"anomalies": str(self.anomalies)} if self.anomalies else {})
-        if features:
-            attrs |= {"vector_dims": listed(features), "feature_weights": self.feature_weights or "none"}
-        return attrs
-
-    def grouping(self, *, has_regions: bool) -> tuple[dict[str, list[str]], list[str]]:
-        """The regions, which are bands of latitude if nothing else says what they are; and the other groups."""
-        regions = self.regions or (USUAL_REGIONS if "region" in self.by and not has_regions else {})
-        apart = {*USUAL["model"], *(one.model.lower() for one in self.forecasts if one.model)}
-        return regions, [name for name in self.by if name.lower() not in apart and not (regions and name == "region")]
 
     @property
     def inference(self) -> Inference:
         return Inference(Bootstrap(self.confidence, self.resamples, self.seed), self.horizon)
 
     @property
-    def scorings(self) -> list[Scoring]:
+    def estimators(self) -> dict[str, float]:
+        """The fairness of each estimator of a kernel score, by the ending of its name."""
+        estimators = {"": 0.0, "_fair": 1.0}
+        return estimators if self.almost_fair is None else estimators | {"_almost_fair": self.almost_fair}
+
+    @property
+    def scorers(self) -> list[Scorer]:
         """That of numbers, that of vectors, or both."""
-        rules = dict(self._rule(score) for score in self.scores if score not in DIAGNOSTICS)
-        ends = [None if one is None else (one.lower, one.upper) for one in (self.threshold_weight, self.outcome_weight)]
-        shared = self.transform, OutcomeWeighting(None, *ends), self.nan_policy, self.almost_fair
-        of_vectors = {name: rule for name, rule in rules.items() if self._takes_vectors(name, rule)}
-        of_numbers = {name: rule for name, rule in rules.items() if name not in of_vectors}
-        diagnostics = tuple(score for score in DIAGNOSTICS if score in self.scores)
-        both = [Scoring(of_numbers, diagnostics, *shared), Scoring(of_vectors, (), *shared, are_vectors=True)]
-        return [scoring for scoring in both if scoring.rules or scoring.diagnostics]
-
-    def baseline_among(self, models: tuple[str, ...]) -> int:
-        """Unless one is named: a model that is called a baseline or a climatology, or else the first."""
-        if repeated := sorted({name for name in models if models.count(name) > 1}):
-            raise InputError(f"Several models are named {listed(repeated)}. Give each forecast its own name.")
-        if self.baseline is not None:
-            require_choice("baseline", self.baseline, models)
-            return models.index(self.baseline)
-        return next((at for at, name in enumerate(models) if "baseline" in name.lower() or "clim" in name.lower()), 0)
-
-    def _takes_vectors(self, name: str, rule: Rule) -> bool:
-        return rule.takes_vectors and (name != "kernel_score" or bool(self.vector_dims))
-
-    def _rule(self, score: str) -> tuple[str, Rule]:
-        if score == "kernel" and self.kernel is not None:
-            require_fixed_kernel(kernel := self.kernel.build())
-            return "kernel_score", KernelScore(kernel)
-        rules = {
-            "crps": Crps(),
-            "energy": KernelScore(Energy(), "energy score"),
-            "variogram": Variogram(self.order),
-            "brier": Brier(tuple(dict.fromkeys(self.thresholds))),
-        }
-        return score if score == "crps" else f"{score}_score", rules[score]
+        scores = [score_classes()[name].from_job(self) for name in dict.fromkeys(self.scores)]
+        threshold, outcome = (ends.interval if ends else None for ends in (self.threshold_weight, self.outcome_weight))
+        scorers = []
+        for are_vectors in (False, True):
+            if own := [score for score in scores if score.takes_vectors == are_vectors]:
+                weighting = OutcomeWeighting(threshold, outcome)
+                scorers.append(Scorer(own, self.transform, weighting, self.nan_policy, are_vectors))
+        return scorers

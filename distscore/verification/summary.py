@@ -1,4 +1,4 @@
-"""Turns a tally's totals into the result's means, counts and diagnostics."""
+"""Turns totals into the result's means, intervals and counts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,95 +9,67 @@ import numpy as np
 import xarray as xr
 
 from distscore.core.arrays import Array
-from distscore.core.errors import InputError
+from distscore.core.errors import InputError, listed
+from distscore.core.totals import ratio
 from distscore.engine.layout import Field
-from distscore.engine.plan import PartialResult
-from distscore.verification import diagnostics, totals
-from distscore.verification.inference import Bootstrap, by_pattern
-from distscore.verification.rules import Brier, Rule, estimator_attrs
-from distscore.verification.scoring import CaseStatus
-from distscore.verification.tally import Tally, require_free
-from distscore.verification.totals import ratio
+from distscore.verification.inference import Inference, by_pattern
+from distscore.verification.score import Score, ScoreOutput
+from distscore.verification.scorer import CaseStatus, Scorer
+from distscore.verification.totals import Totalled, TotalsLayout
 
 _REASONS = {
     CaseStatus.NO_FORECAST: "without a forecast",
     CaseStatus.NO_OBSERVATION: "without an observation",
     CaseStatus.UNDEFINED: "whose score is undefined",
 }
-_PARTS = {"_skill_part": "mean distance to the observation", "_spread_part": "mean distance between members"}
-_SUSPECT_ERROR = 20  # times the spread
-_DIAGNOSTICS = {
-    "rmse": ("rmse", "mse", "root mean square error of the ensemble mean"),
-    "bias": ("bias", "bias", "mean error of the ensemble mean"),
-    "spread": ("spread-skill", "variance", "root mean variance of the members, times (m + 1) / m"),
-    "spread_skill_ratio": ("spread-skill", "variance", "spread over the error of the ensemble mean; 1 is calibrated"),
-}
-
-
-@dataclass(frozen=True)
-class Inference:
-    bootstrap: Bootstrap
-    horizon: int | None  # overrides what the leads say
 
 
 @dataclass
 class Summary:
-    """Gathers a result's variables. Arrays come as (group..., model, output), or without the outputs."""
+    """Gathers a result's variables.
 
-    tally: Tally
-    state: PartialResult
+    Arrays come as (group..., model, ...). Those that are `by_target` keep the dimension of targets, if the models
+    are compared within them.
+    """
+
+    totalled: Totalled
     inference: Inference
+    mean_attrs: Mapping[str, str]  # of every mean
     noun: str = "cases"
-    variables: dict[str, Any] = field(default_factory=dict)
+    variables: dict[str, xr.Variable] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def layout(self) -> TotalsLayout:
+        return self.totalled.layout
+
+    @property
+    def scorer(self) -> Scorer:
+        return self.layout.scorer
+
     @cached_property
-    def compares_within(self) -> bool:
+    def compares_within_targets(self) -> bool:
         """Whether some model's coverage differs from one target to another."""
-        if not self.tally.within:
+        if not self.layout.target:
             return False
-        used, of_any = (totals.dense(self.state, f"groups.{name}", self.tally.shape) for name in ("census", "forecast"))
-        others = tuple(range(len(self.tally.shape) - 1))
-        coverage = ratio(used[..., CaseStatus.USED].sum(axis=others), of_any.sum(axis=others)[:, None])
+        other_axes = tuple(range(len(self.layout.axes) - 1))
+        used = self.totalled.groups("census", pools_targets=False)[..., CaseStatus.USED].sum(axis=other_axes)
+        of_any = self.totalled.groups("forecast by any", pools_targets=False).sum(axis=other_axes)
+        coverage = ratio(used, of_any[:, None])
         return bool((np.fmax.reduce(coverage) - np.fmin.reduce(coverage) > 1e-9).any())
 
-    def column(self, name: str, *, pooled: bool = True) -> Array:
-        """With a row for every group, and for every time in a series."""
-        shape = self.tally.shape + ((self.tally.times,) if name.startswith("series") else ())
-        column = totals.dense(self.state, name, shape)
-        if not (self.tally.within and (pooled or not self.compares_within)):
-            return column
-        return np.asarray((np.max if ".most" in name else np.sum)(column, axis=len(self.tally.shape) - 1))
+    def pools_targets(self, by_target: bool) -> bool:
+        return not (by_target and self.compares_within_targets)
 
-    def keep(self, name: str, values: Array, about: Field, *, rule: Rule | None = None, pooled: bool = True) -> None:
-        """`about.dims` are those that follow the model's."""
-        groups = [dim for dim in self.tally.labels if dim != self.tally.within or (self.compares_within and not pooled)]
-        outputs = list(rule.labels) if rule else []
-        values = values[..., 0] if rule and not outputs else values
-        variable = xr.Variable(
-            [*groups, "model", *about.dims, *outputs], values.astype(about.dtype), about.stored_attrs
-        )
-        self.variables[name] = variable.transpose("model", ...) if any(self.tally.models) else variable.squeeze("model")
+    def groups(self, name: str, *, by_target: bool = False) -> Array:
+        return self.totalled.groups(name, pools_targets=self.pools_targets(by_target))
 
-    def keep_mean(
-        self, name: str, sums: Array, attrs: Mapping[str, Any], rule: Rule, *, is_detail: bool, pooled: bool = True
-    ) -> None:
-        about = Field((), {**attrs, **self.tally.attrs, "weight": f"{name}_weight"}, is_detail=is_detail)
-        self.keep(name, ratio(sums[..., 0], sums[..., 1]), about, rule=rule, pooled=pooled)
-        self._keep_weight(name, sums, rule, pooled)
-
-    def score_attrs(self, rule: Rule, fairness: float) -> dict[str, Any]:
-        scoring = self.tally.scoring
-        emphasis = {} if isinstance(rule, Brier) else scoring.emphasis.attrs
-        transform = {"transform": scoring.transform} if scoring.transform else {}
-        return {**rule.attrs, **estimator_attrs(fairness), **emphasis, **transform}
-
-    def series(self, name: str, rows: slice, *, pooled: bool = True) -> tuple[Array, Array, Array]:
-        """Weighted sums and weights as (group..., model, output, time), and each series' horizon."""
-        sums = np.moveaxis(self.column(f"series.{name}", pooled=pooled)[..., rows, :], -4, -2)
-        longest = self.column("series.most_horizon", pooled=pooled).max(axis=-1, initial=0)
-        horizons = np.broadcast_to(self.inference.horizon or longest[..., None, None], sums.shape[:-2])
-        return sums[..., 0], sums[..., 1], horizons
+    def series(self, name: str, output: str, *, by_target: bool = False) -> tuple[Array, Array, Array]:
+        """Weighted sums and weights as (group..., model, label, time), and each series' horizon."""
+        pools = self.pools_targets(by_target)
+        sums = np.moveaxis(self.totalled.series(name, pools_targets=pools)[..., self.scorer.rows[output], :], -4, -2)
+        horizons = self.inference.horizon or self.totalled.horizons(pools_targets=pools)[..., None, None]
+        return sums[..., 0], sums[..., 1], np.broadcast_to(horizons, sums.shape[:-2])
 
     def interval(self, numerators: Array, denominators: Array, weights: Array, horizons: Array) -> Array:
         numerators, denominators, weights = np.reshape([numerators, denominators, weights], (3, horizons.size, -1))
@@ -107,136 +79,123 @@ class Summary:
             ends[:, rows] = self.inference.bootstrap.interval(numerators[chosen], denominators[chosen], horizon)
         return ends.reshape(2, *horizons.shape)
 
-    def keep_interval(self, name: str, ends: Array, rule: Rule, *, pooled: bool = True) -> None:
+    def keep(
+        self, name: str, values: Array, about: Field, *, score: Score | None = None, by_target: bool = False
+    ) -> None:
+        """`about.dims` are those that follow the model's. Values of a score end with the axis of its labels."""
+        groups = [dim for dim in self.layout.axes if dim != self.layout.target or not self.pools_targets(by_target)]
+        labels = list(score.labels) if score else []
+        if score and not labels:
+            values = values[..., 0]
+        dims = [*groups, "model", *about.dims, *labels]
+        variable = xr.Variable(dims, values.astype(about.dtype), about.stored_attrs)
+        is_named = any(self.layout.models)
+        self.variables[name] = variable.transpose("model", ...) if is_named else variable.squeeze("model")
+
+    def keep_mean(self, name: str, values: Array, sums: Array, about: Field, score: Score, *, by_target: bool) -> None:
+        """With its weight and count, from `sums`."""
+        attrs = {**about.attrs, **self.mean_attrs, "weight": f"{name}_weight"}
+        self.keep(name, values, Field((), attrs, is_detail=about.is_detail), score=score, by_target=by_target)
+        for column, word, dtype in [(1, "weight", "float64"), (2, "count", "int64")]:
+            total = Field((), {"long_name": f"{word} of the cases in {name}"}, dtype, is_detail=True)
+            self.keep(f"{name}_{word}", sums[..., column], total, score=score, by_target=by_target)
+
+    def keep_interval(self, name: str, ends: Array, score: Score, *, by_target: bool = False) -> None:
         confidence = self.inference.bootstrap.confidence
         for end, values in zip(("lower", "upper"), ends, strict=True):
             text = f"{end} end of the {confidence:.0%} interval of {name}, by a block bootstrap over time"
             about = Field((), {"long_name": text, "confidence": confidence, "pooling": "none"}, is_detail=True)
-            self.keep(f"{name}_{end}", values, about, rule=rule, pooled=pooled)
+            self.keep(f"{name}_{end}", values, about, score=score, by_target=by_target)
 
     def require_cases(self) -> None:
-        counts = self.state["groups.census"].sum(axis=(0, 1))
+        counts = self._over_groups("census").sum(axis=0)
         if not counts[CaseStatus.USED]:
             raise InputError(
-                f"No case can be scored: there are {self._left_out(counts) or 'none'}. Check the filters, that the "
-                "labels of the forecast and the observation overlap, and that a vector's members have all its features."
+                f"No case can be scored: there are {_left_out(counts)}. Check the filters, that the labels of the "
+                "forecast and the observation overlap, and that a vector's members have all its features."
             )
 
     def note_weights(self) -> None:
-        attrs = self.tally.attrs
-        if attrs["weighting"] != "none":
-            self.notes.append(f"Means are weighted by {attrs['weighting']}.")
-        if "vector_dims" in attrs:
-            weights = "equal weights" if (name := attrs["feature_weights"]) == "none" else f"weights by {name}"
-            self.notes.append(f"A vector spans {attrs['vector_dims']}, with {weights}.")
+        if self.layout.weighting != "none":
+            self.notes.append(f"Means are weighted by {self.layout.weighting}.")
+        if features := self.layout.extent.features:
+            name = self.mean_attrs["feature_weights"]
+            weights = "equal weights" if name == "none" else f"weights by {name}"
+            self.notes.append(f"A vector spans {listed(features)}, with {weights}.")
 
-    def note_offsets(self) -> None:
-        """Anomalies against absolute values, or kelvin against Celsius, give scores that look like any others."""
-        scoring, means = self.tally.scoring, self.column("groups.means")
-        name = next((name for name in ("crps", "energy_score") if name in scoring.rules), None)
-        if name is None or scoring.emphasis.attrs:
+    def note_warnings(self) -> None:
+        if self.scorer.weighting.attrs:  # which distorts the means
             return
-        groups = tuple(range(means.ndim - 3))
-        errors, spreads = (means[..., scoring.rows[name + ending].start, 0].sum(axis=groups) for ending in _PARTS)
-        for model, error, spread in zip(self.tally.models, errors, spreads, strict=True):
-            if error > _SUSPECT_ERROR * spread > 0:
-                self.notes.append(
-                    f"{model or 'The forecast'} lies {error / spread:,.0f} times as far from the observations as its "
-                    "members do from each other. Check the units; if only one side holds anomalies, use --anomalies."
-                )
+        for model, sums in zip(self.layout.models, self._over_groups("means"), strict=True):
+            means = {name: float(ratio(*sums[rows.start, :2])) for name, rows in self.scorer.rows.items()}
+            self.notes += [note for score in self.scorer.scores if (note := score.warning(means, model))]
 
     def add_scores(self) -> None:
-        scoring, means = self.tally.scoring, self.column("groups.means")
-        for name, rule in scoring.rules.items():
-            for ending, fairness in scoring.estimators.items():
-                rows = scoring.rows[name + ending]
-                self.keep_mean(
-                    name + ending, means[..., rows, :], self.score_attrs(rule, fairness), rule, is_detail=False
-                )
-                if self.tally.has_series:
-                    sums, weights, horizons = self.series("own", rows)
-                    self.keep_interval(name + ending, self.interval(sums, weights, weights, horizons), rule)
-            for ending, text in _PARTS.items():
-                sums = means[..., scoring.rows[name + ending], :]
-                about = Field((), {"long_name": text, "weight": f"{name}_weight"}, is_detail=True)
-                self.keep(name + ending, ratio(sums[..., 0], sums[..., 1]), about, rule=rule)
-
-    def add_diagnostics(self) -> None:
-        scoring, column = self.tally.scoring, self.column("groups.means")
-        sums = {name: column[..., scoring.rows[name].start, :] for name in diagnostics.MEANS}
-        means = {name: ratio(one[..., 0], one[..., 1]) for name, one in sums.items()}
-        means |= diagnostics.derived(means)
-        for name, (wanted_as, counted_as, text) in _DIAGNOSTICS.items():
-            if wanted_as in scoring.diagnostics:
-                pooling = {"bias": {}, "spread_skill_ratio": {"pooling": "none"}}.get(name, {"pooling": "rms"})
-                attrs = {"long_name": text, "weight": f"{name}_weight", **pooling, **self.tally.attrs}
-                self.keep(name, means[name], Field((), attrs, is_detail=name == "spread"))
-                self._keep_weight(name, sums[counted_as], None, True)
-        if self.tally.bins:
-            self._add_ranks()
+        for score in self.scorer.scores:
+            means = self.totalled.means(score)
+            for name, about in score.wanted_outputs.items():
+                if about.is_rank_histogram:
+                    self._add_rank_histogram(name)
+                else:
+                    self._add_output(name, means[name], score, about)
 
     def add_counts(self) -> None:
-        census, extremes = self.column("groups.census"), self.column("groups.most_members")
-        prefix, used = "n" if self.noun == "cases" else f"n_{self.noun}", census[..., CaseStatus.USED]
-        self.keep(f"n_{self.noun}", used, Field((), {"long_name": f"{self.noun} used"}, "int64"))
-        left_out = census[..., 1 : len(CaseStatus)].sum(axis=-1)
-        self.keep(
-            f"{prefix}_left_out",
-            left_out,
-            Field((), {"long_name": f"{self.noun} left out"}, "int64", is_detail=prefix != "n"),
-        )
-        for fate, reason in _REASONS.items():
-            about = Field((), {"long_name": f"{self.noun} {reason}"}, "int64", is_detail=True)
-            self.keep(f"{prefix}_{fate.name.lower()}", census[..., fate], about)
-        members = "members" if prefix == "n" else "vector_members"
-        about = Field((), {"long_name": "mean members in a case", "weight": f"n_{self.noun}"}, is_detail=prefix != "n")
+        """Where a result has scores of numbers too, those of vectors get names of their own, and are details."""
+        census, extremes = self.groups("census"), self.groups("member extremes")
+        is_second, noun, used = self.noun != "cases", self.noun, census[..., CaseStatus.USED]
+        prefix, members = (f"n_{noun}", "vector_members") if is_second else ("n", "members")
+        self.keep(f"n_{noun}", used, Field((), {"long_name": f"{noun} used"}, "int64"))
+        about = Field((), {"long_name": f"{noun} left out"}, "int64", is_detail=is_second)
+        self.keep(f"{prefix}_left_out", census[..., list(_REASONS)].sum(axis=-1), about)
+        for status, reason in _REASONS.items():
+            about = Field((), {"long_name": f"{noun} {reason}"}, "int64", is_detail=True)
+            self.keep(f"{prefix}_{status.name.lower()}", census[..., status], about)
+        about = Field((), {"long_name": "mean members in a case", "weight": f"n_{noun}"}, is_detail=is_second)
         self.keep(members, ratio(census[..., -1], used), about)
         for word, values in {"most": extremes[..., 0], "fewest": -extremes[..., 1]}.items():
             about = Field((), {"long_name": f"{word} members in a case", "pooling": "none"}, is_detail=True)
             self.keep(f"{word}_{members}", np.where(used > 0, values, np.nan), about)
-        if self.tally.scoring.are_vectors:
+        if self.scorer.are_vectors:
             self._add_dropped_features()
-        self._note_counts(census, extremes)
+        self._note_counts()
 
-    def add_cases(self, dims: tuple[str, ...]) -> None:
-        scoring, shape = self.tally.scoring, self.tally.case_shape
-        assert shape is not None
-        scores = np.full((int(np.prod(shape)), *self.state["cases.scores"].shape[1:]), np.nan)
-        scores[self.state["cases"]] = self.state["cases.scores"]
-        for name, rule in scoring.rules.items():
-            for ending, fairness in scoring.estimators.items():
-                values = scores[..., scoring.rows[name + ending]].reshape(*shape, -1, *map(len, rule.labels.values()))
-                attrs = Field((), self.score_attrs(rule, fairness), is_detail=True).stored_attrs
-                variable = xr.Variable([*dims, "model", *rule.labels], values, attrs).transpose("model", ...)
-                self.variables[f"{name}{ending}_per_case"] = variable if any(self.tally.models) else variable[0]
+    def member_ranges(self) -> tuple[Array, Array]:
+        """Each model's fewest and most members in a case; infinite for one that has no case."""
+        extremes = self.groups("member extremes").reshape(-1, len(self.layout.models), 2).max(axis=0)
+        return -extremes[:, 1], extremes[:, 0]
 
-    def dataset(self, coords: Mapping[str, Any]) -> xr.Dataset:
-        labels = {**coords, **self.tally.labels}
-        if self.tally.within and not self.compares_within:
-            del labels[self.tally.within]
-        labels |= {
-            dim: list(values) for rule in self.tally.scoring.rules.values() for dim, values in rule.labels.items()
-        }
-        labels |= {"model": np.array(self.tally.models, object)} if any(self.tally.models) else {}
-        labels |= {"rank": np.arange(1, self.tally.bins + 1)} if self.tally.bins else {}
-        require_free(labels, self.variables)
-        return xr.Dataset(self.variables, labels, {"notes": "\n".join(self.notes)})
+    def coords(self) -> dict[str, Any]:
+        layout = self.layout
+        coords: dict[str, Any] = {name: (name, axis.labels, dict(axis.attrs)) for name, axis in layout.axes.items()}
+        if layout.target and not self.compares_within_targets:
+            del coords[layout.target]
+        coords |= {dim: list(values) for score in self.scorer.scores for dim, values in score.labels.items()}
+        if any(layout.models):
+            coords["model"] = np.array(layout.models, object)
+        if layout.bins:
+            coords["rank"] = np.arange(1, layout.bins + 1)
+        return coords
 
-    def _keep_weight(self, name: str, sums: Array, rule: Rule | None, pooled: bool) -> None:
-        for at, (word, dtype) in enumerate({"weight": "float64", "count": "int64"}.items(), 1):
-            about = Field((), {"long_name": f"{word} of the cases in {name}"}, dtype, is_detail=True)
-            self.keep(f"{name}_{word}", sums[..., at], about, rule=rule, pooled=pooled)
+    def _add_output(self, name: str, values: Array, score: Score, about: ScoreOutput) -> None:
+        attrs = self.scorer.attrs(name)
+        if about.part_of:
+            part = Field((), {**attrs, "weight": f"{about.part_of}_weight"}, is_detail=about.is_detail)
+            self.keep(name, values, part, score=score)
+            return
+        sums = self.totalled.sums(about.weighted_as or name)
+        self.keep_mean(name, values, sums, Field((), attrs, is_detail=about.is_detail), score, by_target=False)
+        if about.has_interval and self.layout.has_series:
+            sums, weights, horizons = self.series("own", name)
+            self.keep_interval(name, self.interval(sums, weights, weights, horizons), score)
 
-    def _add_ranks(self) -> None:
-        ranks = self.column("groups.ranks")
-        weight, exists = ranks.sum(axis=-1), np.arange(self.tally.bins) <= np.array(self.tally.ranks)[:, None]
-        text = "share of cases in which the observation has this rank; ties are spread evenly"
-        about = Field(("rank",), {"long_name": text, "weight": "rank_histogram_weight"}, is_detail=True)
-        self.keep("rank_histogram", np.where(exists, ratio(ranks, weight[..., None]), np.nan), about)
-        self.keep("rank_histogram_weight", weight, Field((), {"long_name": "weight of the ranks"}, is_detail=True))
+    def _add_rank_histogram(self, name: str) -> None:
+        about = Field(("rank",), {**self.scorer.attrs(name), "weight": f"{name}_weight"}, is_detail=True)
+        self.keep(name, self.totalled.rank_shares(name), about)
+        about = Field((), {"long_name": "weight of the ranks"}, is_detail=True)
+        self.keep(f"{name}_weight", self.groups(name).sum(axis=-1), about)
 
     def _add_dropped_features(self) -> None:
-        dropped = self.column("groups.dropped")
+        dropped = self.groups("dropped")
         about = Field((), {"long_name": "features dropped, over all the vectors"}, "int64", is_detail=True)
         self.keep("n_dropped_features", dropped, about)
         if count := int(dropped.sum()):
@@ -244,22 +203,30 @@ class Summary:
                 f"{count:,} features were dropped in all, since the observation or every member lacks them."
             )
 
-    def _note_counts(self, census: Array, extremes: Array) -> None:
-        groups = tuple(range(census.ndim - 2))
-        means, scoring = self.column("groups.means").sum(axis=groups), self.tally.scoring
-        noun = "vectors" if scoring.are_vectors else "cases"
-        noun += " (counted in each of their regions)" * self.tally.has_regions
-        for model, name in enumerate(self.tally.models):
-            counts, (most, fewest) = census.sum(axis=groups)[model], extremes.max(axis=groups)[model] * [1, -1]
-            sizes = f"{most:,.0f}" if most == fewest else f"{fewest:,.0f} to {most:,.0f}"
-            note = f"{counts[CaseStatus.USED]:,.0f} {noun} used" + f", with {sizes} members" * bool(
-                counts[CaseStatus.USED]
-            )
-            note += f"; left out: {self._left_out(counts) or 'none'}."
-            fair = [scoring.rows[f"{score}_fair"].start for score in scoring.rules]
-            if fair and (lost := counts[CaseStatus.USED] - means[model, fair[0], 2]):
+    def _note_counts(self) -> None:
+        noun = "vectors" if self.scorer.are_vectors else "cases"
+        if self.layout.grouping.regions:
+            noun += " (counted in each of their regions)"
+        fair = next((about.fair_version for _, about in self.scorer.outputs.values() if about.fair_version), None)
+        census, means, (fewest, most) = self._over_groups("census"), self._over_groups("means"), self.member_ranges()
+        for model, name in enumerate(self.layout.models):
+            used = census[model, CaseStatus.USED]
+            note = f"{used:,.0f} {noun} used"
+            if used and fewest[model] == most[model]:
+                note += f", with {most[model]:,.0f} members"
+            elif used:
+                note += f", with {fewest[model]:,.0f} to {most[model]:,.0f} members"
+            note += f"; left out: {_left_out(census[model])}."
+            if fair and (lost := used - means[model, self.scorer.rows[fair].start, 2]) > 0:
                 note += f" The fair score also leaves out {lost:,.0f} with a single member."
             self.notes.append(f"{name}: {note}" if name else note)
 
-    def _left_out(self, counts: Array) -> str:
-        return ", ".join(f"{counts[fate]:,.0f} {reason}" for fate, reason in _REASONS.items() if counts[fate])
+    def _over_groups(self, name: str) -> Array:
+        totals = self.totalled.groups(name, pools_targets=False)
+        return np.asarray(totals.sum(axis=tuple(range(len(self.layout.axes)))))
+
+
+def _left_out(counts: Array) -> str:
+    return (
+        ", ".join(f"{counts[status]:,.0f} {reason}" for status, reason in _REASONS.items() if counts[status]) or "none"
+    )

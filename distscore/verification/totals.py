@@ -1,90 +1,251 @@
-"""A state that holds totals for only those cells of a result that a unit touched.
+"""Adds the scores of cases into the groups of a result.
 
-A *ledger* is an ascending array "NAME" of cells' numbers, and arrays "NAME.COLUMN" with a row for each. Columns add,
-except that those whose names start with "most" keep the larger value.
+The totals of *groups* hold the means, the counts, and each pair of models' means on the cases that they share. Those of
+*series* hold means for each group and time, from which intervals and tests are made.
 """
 
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from math import prod
-from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from distscore.core.arrays import Array, Box
-from distscore.engine.plan import PartialResult
+from distscore.core.arrays import Array
+from distscore.core.coded import Coded
+from distscore.core.errors import InputError, listed, require_choice
+from distscore.core.totals import GroupedTotals, ratio
+from distscore.engine.plan import Inputs, PartialResult, StageResults
+from distscore.forecasts.form import require_weights
+from distscore.labels.times import steps_ahead
+from distscore.verification.grouping import Axis, CaseGrouping, cosines_of_latitude
+from distscore.verification.loops.totals import add_census, add_spans
+from distscore.verification.per_case import spill_cases
+from distscore.verification.reduction import Cells, Reduction, flat
+from distscore.verification.score import Score
+from distscore.verification.scorer import CaseScores, CaseStatus, Scorer
+from distscore.verification.sources.source import CaseBlock, SourceExtent
+
+MOST_VALUES = 2 * 10**8  # of a result's totals
+MOST_SERIES = 20_000  # groups times models that get intervals
+_MOST_SERIES_VALUES = 3 * 10**7
+
+_GROUPS, _SERIES = "groups ", "series "
 
 
-class Numbering(NamedTuple):
-    """Numbers cells by their places along several dimensions, in C order."""
+@dataclass(frozen=True, eq=False)
+class TotalsLayout:
+    """Which totals are kept, for one variable and one kind of case."""
 
-    places: tuple[Array, ...]  # each broadcasts over the space; -1 where a case has none
-    shape: tuple[int, ...]
-    masks: tuple[Array, ...] = ()
+    scorer: Scorer
+    grouping: CaseGrouping
+    extent: SourceExtent
+    baseline_name: str | None = None
 
-    @classmethod
-    def by_position(cls, space: Sequence[int], axes: Sequence[int]) -> Self:
-        """By a case's position along some axes of a space of this shape."""
-        positions = np.indices(space, sparse=True)
-        return cls(tuple(positions[axis] for axis in axes), tuple(space[axis] for axis in axes))
+    def __post_init__(self) -> None:
+        models = list(self.models)
+        if repeated := sorted({name for name in models if models.count(name) > 1}):
+            raise InputError(f"Several models are named {listed(repeated)}. Give each forecast its own name.")
+        if self.baseline_name is not None:
+            require_choice("baseline", self.baseline_name, models)
+        own = [dim for score in self.scorer.scores for dim in score.labels]
+        if len(models) > 1:
+            own.append("rival")
+        if self.bins:
+            own.append("rank")
+        require_free(self.axes, own)
+        if self.values > MOST_VALUES:
+            raise InputError(
+                f"The result would need {self.values:,} totals, and the limit is {MOST_VALUES:,}. Group by fewer "
+                "dimensions, select fewer cases, or score each case with the Python functions."
+            )
 
-    def within(self, box: Box) -> Array:
-        numbers, is_placed = np.zeros([1] * len(box), np.int64), all_of(self.masks, box)
-        for places, size in zip(self.places, self.shape, strict=True):
-            numbers, is_placed = numbers * size + cut(places, box), is_placed & (cut(places, box) >= 0)
-        return np.where(is_placed, numbers, -1)
+    @property
+    def models(self) -> Sequence[str]:
+        return self.extent.models
+
+    @property
+    def baseline(self) -> int:
+        """Unless one is named: a model that is called a baseline or a climatology, or else the first."""
+        if self.baseline_name is not None:
+            return self.models.index(self.baseline_name)
+        names = [name.lower() for name in self.models]
+        return next((at for at, name in enumerate(names) if "baseline" in name or "clim" in name), 0)
+
+    @property
+    def target(self) -> str | None:
+        """The last dimension, if it serves only to compare models, and the means pool it."""
+        return self.grouping.target if len(self.models) > 1 else None
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self.grouping.names if self.target else self.grouping.by
+
+    @cached_property
+    def axes(self) -> dict[str, Axis]:
+        """Of the groups. Regions come first."""
+        regions = np.array(list(self.grouping.regions), object)
+        axes = {"region": Axis(np.arange(len(regions)), regions)} if len(regions) else {}
+        return axes | {name: self.extent.axes[name] for name in self.names}
+
+    @cached_property
+    def has_series(self) -> bool:
+        series, times = self._groups * len(self.models), len(self.extent.times)
+        is_modest = series <= MOST_SERIES and 9 * series * times * self.scorer.interval_rows <= _MOST_SERIES_VALUES
+        return is_modest and times > 1 and self.scorer.interval_rows > 0
+
+    @property
+    def bins(self) -> int:
+        return max(self.extent.ensemble_sizes) + 1 if self.scorer.rank_histograms else 0
+
+    @property
+    def values(self) -> int:
+        models = len(self.models)
+        of_pairs = 3 * self.scorer.interval_rows * models if models > 1 else 0
+        return models * self._groups * (3 * self.scorer.row_count + 8 + self.bins + of_pairs)
+
+    @property
+    def weighting(self) -> str:
+        return "cos(latitude)" if self.grouping.weighs_by_latitude else self.extent.weights or "none"
+
+    @property
+    def _groups(self) -> int:
+        return prod(len(axis.keys) for axis in self.axes.values())
 
 
-def cut(array: Array, box: Box) -> Array:
-    """The part of an array that broadcasts over the space. Axes that the box lacks are dropped."""
-    index: list[Any] = [span if size > 1 else slice(None) for span, size in zip(box, array.shape, strict=False)]
-    return np.asarray(array[tuple(index + [0] * (array.ndim - len(box)))])
+def require_free(groups: Collection[str], taken: Collection[str]) -> None:
+    if clashes := [name for name in groups if name in taken]:
+        raise InputError(f"The result has its own {clashes[0]!r}, so it cannot be grouped by another. Rename yours.")
 
 
-def all_of(masks: Sequence[Array], box: Box) -> Array:
-    return np.asarray(reduce(np.logical_and, (cut(mask, box) for mask in masks), np.array(True)))
+@dataclass(frozen=True, eq=False)
+class ScoreTotals(Reduction):
+    """Its result is what `Totalled` reads."""
+
+    totals = (_GROUPS, _SERIES)
+
+    baseline_name: str | None = None
+    keeps_cases: bool = False
+
+    def layout(self, extent: SourceExtent) -> TotalsLayout:
+        return TotalsLayout(self.source.scorer, self.source.grouping, extent, self.baseline_name)
+
+    def reduce(self, block: CaseBlock, name: str, inputs: Inputs, known: StageResults) -> PartialResult:
+        layout, grouping = self.layout(self.source.extent(known)), self.source.grouping
+        keys, weights = [grouping.keys(block.labels, name) for name in layout.names], _weights(block, grouping)
+        selections = [(keys, block.is_selected)]
+        if masks := grouping.region_masks(block.labels):
+            regions = (Coded(np.array(region), np.arange(len(masks))) for region in range(len(masks)))
+            selections = [([key, *keys], block.is_selected & mask) for key, mask in zip(regions, masks, strict=True)]
+        totals = reduce(self.merge, (_totals(layout, block, weights, *selection) for selection in selections))
+        return totals | spill_cases(block, layout.scorer, name, inputs) if self.keeps_cases else totals
 
 
-def cells_of(keys: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """The distinct keys from 0 up, and each case's place among them, or -1. `keys` broadcasts to `shape`."""
-    distinct, places = np.unique(keys, return_inverse=True)
-    unwanted = int(np.searchsorted(distinct, 0))
-    return distinct[unwanted:], flat(np.maximum(places.reshape(keys.shape) - unwanted, -1), shape)
+def _weights(block: CaseBlock, grouping: CaseGrouping) -> Array:
+    given = cosines_of_latitude(block.labels) if grouping.weighs_by_latitude else block.weights
+    weights = flat(np.ones(()) if given is None else given.astype(float), block.labels.case_shape)
+    if given is not None:
+        if np.isnan(given).any():  # as they may be under a land mask
+            weights[np.isnan(weights) & (block.scores.statuses != CaseStatus.USED).all(axis=0)] = 0
+        require_weights(weights, "weights of the cases")
+    return weights
 
 
-def flat(values: Array, shape: tuple[int, ...]) -> Array:
-    """A value for each case, in an array of its own."""
-    return np.broadcast_to(values, shape).flatten()
+def _totals(
+    layout: TotalsLayout, block: CaseBlock, weights: Array, keys: Sequence[Coded], is_counted: Array
+) -> PartialResult:
+    cells = Cells.of(keys, is_counted, block.labels.case_shape)
+    totals = _group_totals(layout, block.scores, cells, weights).to_arrays(_GROUPS)
+    if layout.has_series:
+        totals |= _series_totals(layout, block, weights, keys, is_counted).to_arrays(_SERIES)
+    return totals
 
 
-def merged(earlier: PartialResult, later: PartialResult) -> PartialResult:
-    state = {**earlier, **later}
-    for ledger in (name for name in earlier if "." not in name and name in later):
-        is_same = np.array_equal(earlier[ledger], later[ledger])
-        keys = state[ledger] = earlier[ledger] if is_same else np.union1d(earlier[ledger], later[ledger])
-        first, second = (slice(None) if is_same else np.searchsorted(keys, one[ledger]) for one in (earlier, later))
-        for name in (name for name in earlier if name.startswith(f"{ledger}.")):
-            column = state[name] = _blank(name, len(keys), earlier[name])
-            column[first] = earlier[name]
-            column[second] = (np.maximum if _keeps_most(name) else np.add)(column[second], later[name])
-    return state
+def _group_totals(layout: TotalsLayout, scores: CaseScores, cells: Cells, weights: Array) -> GroupedTotals:
+    models = len(layout.models)
+    census = np.zeros((models, cells.size, len(CaseStatus) + 1))
+    extremes = np.full((models, cells.size, 2), -np.inf)
+    for model in range(models):
+        add_census(cells.of_cases, scores.statuses[model], scores.members[model], census[model], extremes[model])
+    sums = {"means": cells.sums(weights, scores.values), "census": census.swapaxes(0, 1)}
+    if layout.scorer.are_vectors:
+        sums["dropped"] = cells.sums(np.ones(len(weights)), scores.dropped[:, None])[..., 0, 0]
+    for name in layout.scorer.rank_histograms:
+        ends = [layout.scorer.rows[f"{name}_{end}"].start for end in ("from", "to")]
+        ranks = np.zeros((models, cells.size, layout.bins))
+        for model, members in enumerate(layout.extent.ensemble_sizes):
+            add_spans(cells.of_cases, weights, scores.values[model, ends], members + 1, ranks[model])
+        sums[name] = ranks.swapaxes(0, 1)
+    if models > 1:
+        pairs = [cells.sums(weights, _where_shared(scores.comparable, rival)) for rival in scores.comparable]
+        sums["pairs"] = np.stack(pairs, axis=2)
+        is_forecast = (scores.statuses == CaseStatus.USED).any(axis=0) & (cells.of_cases >= 0)
+        sums["forecast by any"] = np.bincount(cells.of_cases[is_forecast], minlength=cells.size).astype(float)
+    return GroupedTotals(cells.keys, sums, {"member extremes": extremes.swapaxes(0, 1)})
 
 
-def dense(state: PartialResult, name: str, shape: tuple[int, ...]) -> Array:
-    """A column with a row for every cell, in the shape of the cells."""
-    column = _blank(name, prod(shape), state[name])
-    column[state[name.partition(".")[0]]] = state[name]
-    return column.reshape(shape + column.shape[1:])
+def _series_totals(
+    layout: TotalsLayout, block: CaseBlock, weights: Array, keys: Sequence[Coded], is_counted: Array
+) -> GroupedTotals:
+    labels, scores = block.labels, block.scores
+    times = layout.grouping.time_keys(labels)
+    cells = Cells.of([*keys, times], is_counted & ~np.isnan(times.labels), labels.case_shape)
+    rows = {"own": scores.values[:, : layout.scorer.interval_rows]}
+    if len(layout.models) > 1:
+        baseline = scores.comparable[layout.baseline]
+        rows["shared"] = _where_shared(scores.comparable, baseline)
+        rows["baseline"] = _where_shared(baseline, scores.comparable)
+    sums = {name: cells.sums(weights, values)[..., :2] for name, values in rows.items()}
+    return GroupedTotals(cells.keys, sums, {"end": cells.maxima(layout.grouping.ends(labels))})
 
 
-def ratio(numerator: Array, denominator: Array) -> Array:
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.asarray(numerator / denominator)
+def _where_shared(values: Array, others: Array) -> Array:
+    return np.where(np.isnan(others), np.nan, values)
 
 
-def _keeps_most(name: str) -> bool:
-    return name.partition(".")[2].startswith("most")
+@dataclass(frozen=True, eq=False)
+class Totalled:
+    """The totals of all the cases, as arrays of (group..., model, ...)."""
 
+    layout: TotalsLayout
+    result: PartialResult
 
-def _blank(name: str, cells: int, like: Array) -> Array:
-    return np.full((cells, *like.shape[1:]), -np.inf if _keeps_most(name) else 0.0)
+    def groups(self, name: str, *, pools_targets: bool = True) -> Array:
+        return self._dense(_GROUPS, name, [], pools_targets)
+
+    def series(self, name: str, *, pools_targets: bool = True) -> Array:
+        """As (group..., time, model, ...)."""
+        return self._dense(_SERIES, name, [self.layout.extent.times], pools_targets)
+
+    def horizons(self, *, pools_targets: bool = True) -> Array:
+        """For each group, the most start times that pass before a case is verified; 0 if that is not known."""
+        ends, times = self.series("end", pools_targets=pools_targets), self.layout.extent.times
+        return np.asarray(np.where(np.isfinite(ends), steps_ahead(times, ends, times), 0).max(axis=-1))
+
+    def sums(self, statistic: str, *, pools_targets: bool = True) -> Array:
+        """As (group..., model, label, 3): the weighted sum, the weight and the count."""
+        means = self._pooled_means if pools_targets else self.groups("means", pools_targets=False)
+        return means[..., self.layout.scorer.rows[statistic], :]
+
+    def means(self, score: Score) -> dict[str, Array]:
+        """The score's outputs, as (group..., model, label)."""
+        sums = {name: self.sums(name) for name in score.statistics}
+        return dict(score.finish({name: ratio(own[..., 0], own[..., 1]) for name, own in sums.items()}))
+
+    def rank_shares(self, name: str) -> Array:
+        """NaN for the ranks that a model's ensembles are too small to have."""
+        ranks = self.groups(name)
+        exists = np.arange(self.layout.bins) <= np.array(self.layout.extent.ensemble_sizes)[:, None]
+        return np.where(exists, ratio(ranks, ranks.sum(axis=-1, keepdims=True)), np.nan)
+
+    @cached_property
+    def _pooled_means(self) -> Array:
+        return self.groups("means")
+
+    def _dense(self, prefix: str, name: str, more_axes: list[Array], pools_targets: bool) -> Array:
+        totals, axes = GroupedTotals.from_arrays(self.result, prefix), self.layout.axes
+        dense = totals.dense(name, [*(axis.keys for axis in axes.values()), *more_axes])
+        if not (self.layout.target and pools_targets):
+            return dense
+        pool = np.max if name in totals.maxima else np.sum
+        return np.asarray(pool(dense, axis=len(axes) - 1))

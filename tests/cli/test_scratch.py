@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from contextlib import suppress
 from functools import partial
@@ -16,7 +15,6 @@ import psutil
 import pytest
 
 import distscore as ds
-from distscore.io.tables.sql import database
 
 JOB = 'kind = "score"\noutput = "out"\nforecast = { path = "table.csv" }\n'
 MMD_JOB = 'kind = "mmd"\noutput = "out"\nx = { path = "x.npy" }\ny = { path = "x.npy" }\n'
@@ -97,19 +95,6 @@ def test_a_process_that_is_killed_leaves_only_what_the_next_run_removes(scratch,
     ds.run("mmd.toml")
     assert drafts_in(Path()) == []
     assert not Path("out.partial").exists()
-
-
-def test_ctrl_c_in_a_query_is_an_interrupt(scratch, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt), database() as db:  # noqa: PT012
-            db.execute("SET threads = 1")  # DuckDB looks for signals only between the tasks of this thread
-            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
-            db.sql("SELECT sum(hash(i)) FROM range(10_000_000_000) AS numbers(i)").fetchall()
-    finally:
-        signal.signal(signal.SIGINT, before)
-    assert list(scratch.iterdir()) == []
 
 
 def test_the_python_api_leaves_the_process_as_it_was(scratch, monkeypatch):

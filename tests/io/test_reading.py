@@ -1,7 +1,5 @@
 """Views, grids and the direct reader of Zarr chunks, each against plain indexing."""
 
-from contextlib import suppress
-
 import numpy as np
 import pytest
 import zarr
@@ -9,9 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distscore.core.blocks import Grid
-from distscore.core.errors import InputError
 from distscore.io.zarr_chunks import LocalChunks, fastest_reader
-from distscore.labels.filters import Filter
 from distscore.labels.views import Lookup, View
 
 
@@ -72,15 +68,3 @@ def test_a_chunk_of_the_wrong_size_is_never_read(tmp_path, rng, compressor):
         array = zarr.open_array(tmp_path / "long")
         with pytest.raises((ValueError, RuntimeError)):
             fastest_reader(array)[(slice(0, 20_000),)]
-
-
-@given(st.sampled_from(["=", "!=", "<", ">="]), st.text("0123456789-.,:Thdn e", min_size=1, max_size=12))
-def test_a_filter_passes_labels_or_explains_itself(operator, text):
-    for labels in (
-        np.arange(3.0),
-        np.arange(3).astype("m8[D]"),
-        np.arange(3).astype("M8[D]"),
-        np.array(["0", "d", "h"]),
-    ):
-        with suppress(InputError):
-            assert Filter.parse(f"x{operator}{text}").passes(labels, "hours").shape == (3,)

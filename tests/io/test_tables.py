@@ -188,7 +188,7 @@ def test_a_merged_label_belongs_to_each_of_its_rows(tmp_path):
 
 def test_a_closing_total_must_be_filtered_out(tmp_path):
     with pytest.raises(ds.InputError, match="--where 'site!=Total'"):
-        table(tmp_path, CLEAN + "Total,,-1232.75\n")
+        read(table(tmp_path, CLEAN + "Total,,-1232.75\n"))
     assert_expected(table(tmp_path, CLEAN + "Total,,-1232.75\n", where=["site!=Total"]))
 
 

@@ -1,4 +1,3 @@
-import contextlib
 import csv
 import io
 import json
@@ -15,7 +14,7 @@ from distscore.report import query as querying
 from distscore.report import records
 from distscore.report.query import Query, answered
 from distscore.report.select import selected
-from distscore.report.table import Order
+from distscore.report.table import RowOrder
 
 RESULT = xr.Dataset(
     {
@@ -37,7 +36,7 @@ RESULT = xr.Dataset(
 
 
 def text(form="table", order=None, results=None, **query):
-    return "".join(answered(results or {"a": RESULT}, Query(**query), form, order or Order()))
+    return "".join(answered(results or {"a": RESULT}, Query(**query), form, order or RowOrder()))
 
 
 def rows(**options):
@@ -73,7 +72,7 @@ def test_selections(selection, positions):
         ("lat=5..", "no label"),
         ("lta=1", "Did you mean 'lat'"),
         ("model~a", "text"),
-        ("lat", "DIM=A"),
+        ("lat", "A filter is like"),
     ],
 )
 def test_bad_selections_are_explained(selection, message):
@@ -90,9 +89,14 @@ def test_bad_selections_are_explained(selection, message):
         max_size=4,
     ),
 )
-def test_no_selection_gives_a_traceback(dim, operator, parts):
-    with contextlib.suppress(ds.InputError):
-        assert all(selected(RESULT, [dim + operator + "".join(parts)]).sizes.values())
+def test_any_selection_keeps_a_part_of_one_dimension_or_is_named_in_its_refusal(dim, operator, parts):
+    try:
+        kept = selected(RESULT, [dim + operator + "".join(parts)])
+    except ds.InputError as error:
+        assert dim in str(error) or "A filter is like" in str(error)  # noqa: PT017
+    else:
+        assert kept.sizes[dim]
+        xr.testing.assert_identical(kept, RESULT.sel({dim: kept[dim]}))
 
 
 @pytest.mark.parametrize("cells_in_memory", [1, 100])
@@ -108,7 +112,7 @@ def test_a_mean_respects_weights_and_counts(monkeypatch, cells_in_memory):
 
 def test_sorting_limits_and_extremes(monkeypatch):
     monkeypatch.setattr(records, "_CELLS_AT_ONCE", 2)
-    assert [row["crps"] for row in rows(order=Order("crps", descending=True, limit=3))] == [7, 4, 2]
+    assert [row["crps"] for row in rows(order=RowOrder("crps", descending=True, limit=3))] == [7, 4, 2]
     assert [row["crps"] for row in rows()] == [2, 4, None, 1, 1, 7]
     assert [row["crps"] for row in rows(names=["crps"], least=["model"])] == [1, 1, 7]
 
@@ -156,7 +160,7 @@ def test_longitudes_match_in_either_convention(stored, selection, positions):
 
 def test_options_that_would_mislead_are_refused():
     with pytest.raises(ds.InputError, match="needs --sort"):
-        Order(descending=True)
+        RowOrder(descending=True)
     with pytest.raises(ds.InputError, match="name it with --var"):
         rows(least=["model"])
     with pytest.raises(ds.InputError, match="selected twice"):

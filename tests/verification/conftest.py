@@ -64,6 +64,6 @@ def run(stored):
             for name, data in {"forecast": forecast, "observed": observed}.items()
             if data is not None
         }
-        return eager.compute(prepare(load({"kind": "score", **inputs, **keys})).plan)
+        return eager.compute(prepare(load({"kind": "score", **inputs, **keys})).plan).load()
 
     return running

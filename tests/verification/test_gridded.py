@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 import distscore as ds
 from distscore.job import prepare
 from distscore.jobfile import load
-from distscore.verification import cases
-from distscore.verification.gridded import stages
+from distscore.verification import tiling
+from distscore.verification.sources.arrays import cases
 from tests.contract import JobContract
 from tests.verification import oracles
 
@@ -27,8 +27,8 @@ def scores(forecast, verifying):
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(cases, "TILE_VALUES", 200)
-    monkeypatch.setattr(stages, "unit_seconds", lambda total: total / 4)
+    monkeypatch.setattr(tiling, "TILE_VALUES", 200)
+    monkeypatch.setattr(cases, "unit_seconds", lambda total: total / 4)
 
 
 @pytest.mark.usefixtures("small_tiles")
@@ -192,7 +192,7 @@ def test_a_larger_ensemble_gains_nothing_by_its_size(run, rng):
 
 @pytest.mark.parametrize("tile_values", [20, 2**22])
 def test_models_are_compared_on_the_same_features(run, stored, forecast, observed, monkeypatch, tile_values):
-    monkeypatch.setattr(cases, "TILE_VALUES", tile_values)
+    monkeypatch.setattr(tiling, "TILE_VALUES", tile_values)
     both = xr.concat(
         [forecast, forecast.where(forecast.lat < 50)], xr.Variable("model", np.array(["all", "some"], object))
     )

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import distscore as ds
-from distscore.verification import cases
+from distscore.verification import tiling
 from tests.verification import oracles
 
 A = np.array([1.0, 2, 6])
@@ -201,7 +201,7 @@ def test_any_chunking_gives_the_same_scores(chunks, tile_values):
     forecast[1, 2, 5, 6] = forecast[2, :, 0, 0] = observed[3, 1, 1] = NAN
     lazy = da.from_array(forecast, chunks), da.from_array(observed, chunks[1:])
     with pytest.MonkeyPatch.context() as patch, dask.config.set(scheduler="synchronous"):
-        patch.setattr(cases, "TILE_VALUES", tile_values)
+        patch.setattr(tiling, "TILE_VALUES", tile_values)
         assert_allclose(ds.crps(*lazy, member_dim=1), ds.crps(np.moveaxis(forecast, 1, -1), observed))
         expected = oracles.each(oracles.kernel_score, forecast, observed)
         for data in (lazy, (forecast, observed)):
@@ -211,7 +211,7 @@ def test_any_chunking_gives_the_same_scores(chunks, tile_values):
 def test_outcome_weights_survive_slabs(rng, monkeypatch):
     forecast, observed = rng.normal(size=(30, 4, 40)), rng.normal(size=(30, 40))
     whole = ds.energy_score(forecast, observed, outcome_weight=(-2, None))
-    monkeypatch.setattr(cases, "TILE_VALUES", 40)
+    monkeypatch.setattr(tiling, "TILE_VALUES", 40)
     assert_allclose(ds.energy_score(forecast, observed, outcome_weight=(-2, None)), whole)
     assert (whole == 0).any()
     assert (whole > 0).any()

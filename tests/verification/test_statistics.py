@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import signal, stats
 
 import distscore as ds
-from distscore.verification import bootstrap_interval, cases, diagnose, diebold_mariano
+from distscore.verification import bootstrap_interval, diagnose, diebold_mariano, tiling
 
 
 def test_ties_are_spread_over_their_ranks():
@@ -52,7 +52,7 @@ def test_overlapping_forecasts_keep_the_level_and_the_coverage(rng):
 
 
 def test_a_diagnosis_adds_up_over_tiles(rng, monkeypatch):
-    monkeypatch.setattr(cases, "TILE_VALUES", 200)
+    monkeypatch.setattr(tiling, "TILE_VALUES", 200)
     forecast, observed, weights = rng.normal(size=(30, 4, 5)), rng.normal(size=(30, 4)), rng.random((30, 1))
     ranks = (forecast < observed[..., None]).sum(axis=2)[..., None] == np.arange(6)
     for given in (forecast, da.from_array(forecast, (7, 3, 2))):

@@ -6,13 +6,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 import distscore as ds
-from distscore.verification.tabular import chunks
+from tests.tiny_parts import make_parts_tiny
 from tests.verification import oracles
 
 
-@pytest.fixture(autouse=True)
-def small_chunks(monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_VALUES", 300)
+@pytest.fixture(autouse=True, params=["whole", "in parts"])
+def _parts(request, monkeypatch):
+    if request.param == "in parts":
+        make_parts_tiny(monkeypatch)
 
 
 @pytest.fixture

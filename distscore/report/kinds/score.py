@@ -12,38 +12,30 @@ from distscore.core.arrays import Array
 from distscore.report.drawing import GUIDE, MOST_BARS, Plots, chart, curves, dot_chart, dots, each, interval, text
 from distscore.report.reduce import pooled
 from distscore.report.wording import extent, greatest, label
+from distscore.verification.scores import score_classes
 
-_SCORES = {
-    "crps": "CRPS",
-    "energy_score": "energy score",
-    "kernel_score": "kernel score",
-    "variogram_score": "variogram score",
-    "brier_score": "Brier score",
-    "rmse": "RMSE",
-    "bias": "bias",
-    "spread_skill_ratio": "spread-skill ratio",
-}
+_OUTPUTS = {name: about for score in score_classes().values() for name, about in score.outputs.items()}
 _GRID = (("lat", "latitude"), ("lon", "longitude"))
 _SETTINGS = ("variable", "threshold", "bandwidth")  # scores that differ along these are in different units
 
 
 def finding(result: xr.Dataset) -> str:
     cases = int(result["n_cases"].sum())
-    name = next((name for name in _SCORES if name in result), None)
+    titles = _titles(result)
+    name = next(iter(titles), None)
     if name is None:
         return f"The rank histogram covers {cases:,} cases."
     if f"{name}_rank" in result and result.sizes["model"] > 1:
-        return _winners(result[f"{name}_rank"], _SCORES[name])
-    mean = result[name] if name == "spread_skill_ratio" else _pooled_but(result, name, ("model", *_SETTINGS))
+        return _winners(result[f"{name}_rank"], titles[name])
+    can_pool = _OUTPUTS[name].pooling != "none"
+    mean = _pooled_but(result, name, ("model", *_SETTINGS)) if can_pool else result[name]
     by = f", by {' and '.join(map(str, mean.dims))}" if mean.size > 1 else ""
-    return f"Over {cases:,} cases, the {_SCORES[name]} is {extent(mean)}{_unit(result[name], ' {}')}{by}."
+    return f"Over {cases:,} cases, the {titles[name]} is {extent(mean)}{_unit(result[name], ' {}')}{by}."
 
 
 def plots(result: xr.Dataset) -> Plots:
     grid = _grid(result)
-    for name, title in _SCORES.items():
-        if name not in result:
-            continue
+    for name, title in _titles(result).items():
         if f"{name}_relative_skill" in result and not set(grid) & set(result[name].dims):
             yield f"{name}-leaderboard", _leaderboard(result, name, title)
         yield from _means(result, name, title, grid)
@@ -65,6 +57,12 @@ def plots(result: xr.Dataset) -> Plots:
         )
 
 
+def _titles(result: xr.Dataset) -> dict[str, str]:
+    """Of the scores to show, in the result's order. Those on which models are compared come first."""
+    names = [str(name) for name in result.data_vars if name in _OUTPUTS and _OUTPUTS[str(name)].title]
+    return {name: str(_OUTPUTS[name].title) for name in sorted(names, key=lambda name: not _OUTPUTS[name].is_compared)}
+
+
 def _winners(rank: xr.DataArray, title: str) -> str:
     firsts = (rank == 1).stack(cell=[dim for dim in rank.dims if dim != "model"]) if rank.ndim > 1 else rank == 1
     wins = firsts.sum("cell") if rank.ndim > 1 else firsts
@@ -81,7 +79,8 @@ def _winners(rank: xr.DataArray, title: str) -> str:
 
 
 def _unit(score: xr.DataArray, form: str) -> str:
-    has_unit = "units_of_input" in score.attrs and str(score.name).startswith(("crps", "energy", "rmse", "bias"))
+    output = _OUTPUTS.get(str(score.name).removesuffix("_per_case"))
+    has_unit = output is not None and output.in_input_units and "units_of_input" in score.attrs
     return form.format(text(score.attrs["units_of_input"])) if has_unit else ""
 
 

@@ -13,7 +13,7 @@ from distscore.core.arrays import Array
 from distscore.core.errors import InputError, require_choice
 from distscore.labels.matching import plain
 from distscore.labels.spellings import warn_if_alike
-from distscore.risk.debiasing.surveys import MOST_STRATA, ReportsSpec, Survey
+from distscore.risk.debiasing.surveys import MOST_STRATA, ReportsSpec, ReportSurvey
 
 MOST_CONDITIONS = 100
 
@@ -26,7 +26,7 @@ class Groups:
     of_strata: Array  # each stratum's group
 
     @classmethod
-    def of(cls, survey: Survey, taken: Collection[str]) -> Self:
+    def of(cls, survey: ReportSurvey, taken: Collection[str]) -> Self:
         """Group the strata. A dimension is named as its column is, unless that name is `taken` or unfit for a store."""
         labels: dict[str, Array] = {}
         numbers = np.zeros(len(survey.strata), np.int64)
@@ -56,7 +56,7 @@ class Groups:
         by_group = np.array([np.bincount(self.of_strata, row, len(self)) for row in rows])
         return by_group.reshape(*by_stratum.shape[:-1], -1)
 
-    def known(self, survey: Survey, spec: ReportsSpec) -> Array:
+    def known(self, survey: ReportSurvey, spec: ReportsSpec) -> Array:
         """Each group's known probability, or NaN."""
         if isinstance(spec.known, dict):
             known = self._known_by_label(spec.known)
@@ -84,7 +84,7 @@ class Groups:
             require_choice("question", name, names)
         return np.array([given.get(name, np.nan) for name in names])
 
-    def _known_from_column(self, survey: Survey, column: str | None) -> Array:
+    def _known_from_column(self, survey: ReportSurvey, column: str | None) -> Array:
         if column is None:
             return np.full(len(self), np.nan)
         grouped = survey.strata["known"].astype(float).groupby(self.of_strata)
@@ -93,7 +93,7 @@ class Groups:
         return np.asarray(grouped.max().reindex(range(len(self))), float)
 
 
-def find_conditions(survey: Survey, stake: float | str, wealth: float | str) -> tuple[Array, Array]:
+def find_conditions(survey: ReportSurvey, stake: float | str, wealth: float | str) -> tuple[Array, Array]:
     """The distinct pairs of stake and wealth, and each stratum's number among them: -1 where either is missing."""
     given = {"stake": stake, "wealth": wealth}
     columns = [survey.strata[key] if isinstance(value, str) else value for key, value in given.items()]

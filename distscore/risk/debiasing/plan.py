@@ -13,7 +13,7 @@ from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, Stage, StageResults
 from distscore.risk.debiasing.fitting import MOST_QUESTIONS, MultipleGrid, reveals_aversion
 from distscore.risk.debiasing.groups import Groups
-from distscore.risk.debiasing.surveys import Survey
+from distscore.risk.debiasing.surveys import ReportSurvey
 from distscore.risk.estimators.intervals import Estimates, estimate_fields, estimate_from_sums
 from distscore.risk.estimators.model import CURVE_BELIEFS
 from distscore.risk.estimators.sources import ReportBatch
@@ -85,7 +85,7 @@ class Debiasing:
         counts = totals[:, 0]
         return np.asarray(totals[:, 1] / np.where(counts > 0, counts, np.nan))
 
-    def computation(self, survey: Survey) -> Computation:
+    def computation(self, survey: ReportSurvey) -> Computation:
         common = (survey.reports, self.estimators[0].model.rule, len(self.conditions))
         stages: list[Stage] = [_CountAndCheck(*common, job=self)]
         labels: dict[str, Any] = {**self.groups.labels, "multiple": MULTIPLES, "probability": CURVE_BELIEFS}

@@ -1,21 +1,24 @@
 """Real reports in a table or a store, and the strata into which their keys divide them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from distscore.core.arrays import Array, Box, as_list, length
+from distscore.core.arrays import Array, Box, anchored_slices, as_list, length
+from distscore.core.coded import Coded, distinct_rows
 from distscore.core.errors import InputError, listed, require_choice
+from distscore.core.threads import on_all_cores
 from distscore.engine.plan import Inputs
 from distscore.io.catalog import Catalog, MissingChunks
 from distscore.io.formats import open_store
 from distscore.io.labelled import chosen
-from distscore.io.tables.sql import Database, database
-from distscore.io.tables.table import Table, is_table
+from distscore.io.tables.listing import is_table
+from distscore.io.tables.reader import Chunk, Kind
+from distscore.io.tables.table import Table
 from distscore.risk.estimators.sources import BATCH, ArrayReports, ReportBatch, Reports, positions_along
 from distscore.spec import TableSpec
 
@@ -23,10 +26,11 @@ Units: TypeAlias = Literal["proportion", "percent"]
 Keys: TypeAlias = Mapping[str, str]  # from a column of the strata to the column, variable or dimension behind it
 
 MOST_STRATA = 100_000
+_BYTES_PER_REPORT = 64
 
 
 @dataclass(frozen=True)
-class Survey:
+class ReportSurvey:
     reports: Reports
     strata: pd.DataFrame  # a row for each; the columns are "by 0", "by 1", ... and the numbers that were asked for
     dims: list[str]  # what each "by" is called
@@ -42,29 +46,31 @@ class ReportsSpec(TableSpec):
     known_units: Units | None = None
     missing_chunks: MissingChunks = "error"
 
-    def open(self, catalog: Catalog, numbers: Keys) -> Survey:
+    def open(self, catalog: Catalog, numbers: Keys) -> ReportSurvey:
         """`numbers` says where to find any of the stake, the wealth and the known probability."""
         by = {f"by {at}": name for at, name in enumerate(dict.fromkeys(as_list(self.by)))}
         return (self._in_table if is_table(self.path) else self._in_store)(catalog, by, numbers)
 
-    def _in_table(self, catalog: Catalog, by: Keys, numbers: Keys) -> Survey:
+    def _in_table(self, catalog: Catalog, by: Keys, numbers: Keys) -> ReportSurvey:
         table = self.table("reports", catalog)
         if not self.report:
             raise InputError(f"Name the column of reports with --report. The columns are: {listed(table.columns)}.")
         columns, dims = table.matching(as_list(self.report)), [table.column(name) for name in by.values()]
         if both := {*columns} & {*dims, *map(table.column, numbers.values())}:
             raise InputError(f"The column {listed(both)} cannot hold both the reports and something else.")
-        keys, labels = {key: f"coalesce({table.text(name)}, '')" for key, name in by.items()}, {}
+        labels = {}
         if len(columns) > 1:
-            keys[f"by {len(by)}"], labels[f"by {len(by)}"] = f"unnest(range({len(columns)}))", np.array(columns, object)
+            labels[f"by {len(by)}"] = np.array(columns, object)
             dims.append("question")
-        signs = {"report": self.units, "known": self.known_units or self.units}
-        keys |= {key: table.number(name, "%" * (signs.get(key) == "percent")) for key, name in numbers.items()}
-        cells = ", ".join(table.number(name, "%" * (self.units == "percent")) for name in columns)
-        reports = _InTable(table, keys, f"unnest([{cells}])", self.units)
-        return Survey(reports, reports.strata, dims, labels)
+        units = {"known": self.known_units or self.units}
+        keys = {key: _KeyColumn(table.column(name), "text") for key, name in by.items()}
+        keys |= {key: _KeyColumn(table.column(name), "number", _sign(units.get(key))) for key, name in numbers.items()}
+        kinds: dict[str, Kind] = dict.fromkeys(columns, "number")
+        kinds |= {key.column: key.kind for key in keys.values()}
+        reports = _InTable(table, kinds, keys, columns, next(iter(labels), None), self.units)
+        return ReportSurvey(reports, reports.strata, dims, labels, {"reports": reports.reader})
 
-    def _in_store(self, catalog: Catalog, by: Keys, numbers: Keys) -> Survey:
+    def _in_store(self, catalog: Catalog, by: Keys, numbers: Keys) -> ReportSurvey:
         if len(names := as_list(self.report)) > 1 or self.where:
             raise InputError(f"{self.path} is not a table, so it takes one --report and no --where.")
         store, name = open_store(self.path, *names)
@@ -85,42 +91,86 @@ class ReportsSpec(TableSpec):
                     )
         reports = _InStore(data, along, variables, self.units)
         labels = {key: data[dim].values for key, dim in along.items()}
-        return Survey(reports, reports.strata_table, list(by.values()), labels, reports.inputs(data, variables))
+        return ReportSurvey(reports, reports.strata_table, list(by.values()), labels, reports.inputs(data, variables))
+
+
+class _KeyColumn(NamedTuple):
+    column: str
+    kind: Kind
+    sign: str = ""  # in which a cell may end
+
+    def read(self, chunk: Chunk) -> Coded:
+        if self.kind == "text":
+            return chunk.labels(self.column, "text")
+        return Coded.of(chunk.numbers(self.column, self.sign))
 
 
 class _InTable(Reports):
-    """One unit, in which DuckDB counts equal reports, spilling to disk if it must."""
+    """The units are the reader's. Equal reports are counted, since people give few distinct ones."""
 
-    def __init__(self, table: Table, keys: Keys, report: str, units: Units) -> None:
-        self._table, self._keys, self._report, self._units = table, keys or {"all": "0"}, report, units
-        with database() as db:
-            found = db.sql(
-                f"SELECT * EXCLUDE (report), count(*) AS size FROM {self._rows(db)} "
-                f"GROUP BY ALL ORDER BY ALL LIMIT {MOST_STRATA + 1}"
-            ).df()
-        if found.empty:
+    def __init__(
+        self,
+        table: Table,
+        kinds: Mapping[str, Kind],
+        keys: Mapping[str, _KeyColumn],
+        columns: Sequence[str],
+        question: str | None,
+        units: Units,
+    ) -> None:
+        """Several `columns` of reports are told apart by the key `question`."""
+        self.reader = table.reader(kinds)
+        self._keys, self._columns, self._question, self._units = keys, columns, question, units
+        found = [one for one in on_all_cores(self._strata_of_unit, self.reader.units) if one[1]]
+        if not found:
             raise table.no_rows()
-        self._size, self.strata = int(found.pop("size").sum()), _few(found)
+        self._size = sum(size for _, size in found)
+        strata = _few(pd.concat([own for own, _ in found]).drop_duplicates())
+        self.strata = strata.sort_values(list(strata.columns), ignore_index=True)
 
     @property
     def units(self) -> int:
-        return 1
+        return len(self.reader.units)
 
     @property
     def size(self) -> int:
         return self._size
 
-    def batches(self, unit: int, inputs: Inputs) -> Iterator[ReportBatch]:
-        with database() as db:
-            counted = db.sql(f"SELECT *, count(*) AS repeats FROM {self._rows(db)} GROUP BY ALL ORDER BY ALL")
-            for batch in counted.to_arrow_reader(BATCH):
-                rows = batch.to_pandas()
-                reports = _proportions(rows["report"].to_numpy(float), self._units)
-                yield ReportBatch(reports, _numbers_of(rows, self.strata), rows["repeats"].to_numpy(float))
+    @property
+    def at_once(self) -> int:
+        return min(self._size, self.reader.memory // _BYTES_PER_REPORT)
 
-    def _rows(self, db: Database) -> str:
-        keys = ", ".join(f'{cell} AS "{key}"' for key, cell in self._keys.items())
-        return f"(SELECT {keys}, {self._report} AS report FROM {self._table.rows(db)})"
+    def reads(self, unit: int) -> Iterable[tuple[str, Box]]:
+        return [("reports", (self.reader.units[unit],))]
+
+    def batches(self, unit: int, inputs: Inputs) -> Iterator[ReportBatch]:
+        for chunk in inputs["reports"][(self.reader.units[unit],)]:
+            places, own = self._strata_of_chunk(chunk)
+            strata = Coded(places, _numbers_of(own, self.strata))
+            ranks, (strata, reports) = distinct_rows(
+                [strata, Coded.of(chunk.matrix(self._columns, _sign(self._units)))]
+            )
+            batch = _proportions(reports.labels, self._units), strata.labels, np.bincount(ranks.ravel()).astype(float)
+            for span in anchored_slices(len(reports.codes), BATCH):
+                yield ReportBatch(*(column[span] for column in batch))
+
+    def _strata_of_unit(self, unit: slice) -> tuple[pd.DataFrame, int]:
+        """And how many reports it has."""
+        strata, size = None, 0
+        for chunk in self.reader.chunks(unit):
+            strata = _few(pd.concat([strata, self._strata_of_chunk(chunk)[1]]).drop_duplicates())
+            size += len(chunk) * len(self._columns)
+        return strata, size
+
+    def _strata_of_chunk(self, chunk: Chunk) -> tuple[Array, pd.DataFrame]:
+        """The distinct ones, after each report's place among them, which broadcasts to (row, column)."""
+        keys = {name: key.read(chunk).take(np.s_[:, None]) for name, key in self._keys.items()}
+        if self._question:
+            keys[self._question] = Coded.of(np.arange(len(self._columns))[None])
+        keys = dict(sorted(keys.items(), key=lambda item: not item[0].startswith("by "))) or {
+            "all": Coded.of(np.zeros((1, 1)))
+        }
+        places, distinct = distinct_rows(list(keys.values()))
+        return places, pd.DataFrame({name: key.labels for name, key in zip(keys, distinct, strict=True)})
 
 
 class _InStore(ArrayReports):
@@ -168,6 +218,10 @@ class _InStore(ArrayReports):
         )
 
 
+def _sign(units: Units | None) -> str:
+    return "%" if units == "percent" else ""
+
+
 def _few(strata: pd.DataFrame) -> pd.DataFrame:
     if len(strata) > MOST_STRATA:
         raise InputError(f"The groups, stakes and wealths make over {MOST_STRATA:,} combinations. Use fewer.")
@@ -181,7 +235,7 @@ def _numbers_of(rows: pd.DataFrame, strata: pd.DataFrame) -> Array:
 def _proportions(reports: Array, units: Units) -> Array:
     most = 100 if units == "percent" else 1
     if (outside := (reports < 0) | (reports > most)).any():
-        hint = ' If they are percentages, add --percent (in a job, units = "percent").' * (most == 1)
+        hint = "" if units == "percent" else ' If they are percentages, add --percent (in a job, units = "percent").'
         raise InputError(
             f"Reports must lie from 0 to {most}, and one is {reports[outside][0]:g}.{hint} "
             "Leave out codes for no answer, such as -99, with --where."
