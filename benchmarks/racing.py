@@ -45,6 +45,10 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 
 def measured(*arguments):
     """The wall time in seconds, and the peak resident memory in MB, of a distscore command."""
-    command = [sys.executable, "-m", "distscore", *map(str, arguments)]
+    return measured_python("-m", "distscore", *arguments)
+
+
+def measured_python(*arguments):
+    command = [sys.executable, *map(str, arguments)]
     elapsed, peak = map(float, subprocess.check_output([sys.executable, "-c", _LAUNCHER, *command]).split())
     return elapsed, peak * (1e-6 if sys.platform == "darwin" else 1.024e-3)

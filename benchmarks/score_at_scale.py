@@ -9,18 +9,15 @@ The input is made in FOLDER if it is not there, and is kept. With --prepare, tha
 import argparse
 import os
 import shutil
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import dask.array as da
-import duckdb
 import numpy as np
 import pandas as pd
+import polars as pl
 import xarray as xr
 
-from benchmarks.racing import measured
+from benchmarks.racing import measured, measured_python
 
 LEADS, MEMBERS = 4, 50
 GRID = {"lat": np.linspace(-90, 90, 121), "lon": np.arange(240) * 1.5}
@@ -29,6 +26,11 @@ READ = """
 import sys, xarray
 chunks = xarray.open_zarr(sys.argv[1], consolidated=False).t.data
 chunks.map_blocks(lambda chunk: chunk[..., :1, :1, :1].copy(), chunks=(1,) * 5).compute()
+"""
+POLARS = """
+import pathlib, sys
+from benchmarks.tables import polars_crps
+polars_crps(pathlib.Path(sys.argv[1]), ["station", "init", "lead"], sys.argv[2])
 """
 
 
@@ -51,11 +53,15 @@ def make_store(folder, gigabytes):
 def make_table(path, millions):
     """A long table in which the rows of a case lie far apart."""
     cases = round(millions * 10**6 / MEMBERS)
-    duckdb.sql(f"""
-        COPY (SELECT 'site ' || i % 250 AS station, DATE '2020-01-01' + (i // 1000 % {cases // 1000})::INT AS init,
-                     i // 250 % 4 AS lead, i // {cases} AS member, round(random(), 4) AS value,
-                     hash(i % {cases}) % 1000 / 1000 AS observed
-              FROM range({cases * MEMBERS}) AS numbers(i)) TO '{path}'""")
+    rng, case = np.random.default_rng(0), np.arange(cases)
+    keys = {
+        "station": pl.Series([f"site {number}" for number in range(250)]).gather(case % 250),
+        "init": np.datetime64("2020-01-01") + (case // 1000).astype("m8[D]"),
+        "lead": case // 250 % 4,
+        "observed": rng.random(cases).round(3),
+    }
+    members = [pl.LazyFrame({**keys, "member": at, "value": rng.random(cases).round(4)}) for at in range(MEMBERS)]
+    pl.concat(members).sink_csv(path) if path.suffix == ".csv" else pl.concat(members).sink_parquet(path)
 
 
 def evict(store):
@@ -87,10 +93,13 @@ def main():
     print(f"{size:.1f} GB scored in {seconds:.1f} s, with a peak of {megabytes:.0f} MB")
     if given.kind == "store":
         evict(inputs[0])
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", READ, inputs[0]], check=True)
-        reading = time.perf_counter() - start
+        reading, _ = measured_python("-c", READ, inputs[0])
         print(f"xarray reads it in {reading:.1f} s, so scoring takes {seconds / reading:.2f} times as long")
+        return
+    for engine in ("in-memory", "streaming"):
+        evict(inputs[0])
+        peer_seconds, megabytes = measured_python("-c", POLARS, inputs[0], engine)
+        print(f"polars, {engine}: {peer_seconds:.1f} s and {megabytes:.0f} MB, {peer_seconds / seconds:.2f}x")
 
 
 if __name__ == "__main__":
