@@ -127,11 +127,6 @@ def as_list(given: Any) -> list[Any]:
     return [given]
 
 
-def unnamed_dims(count: int) -> tuple[str, ...]:
-    """The names that xarray gives to dimensions that have none."""
-    return tuple(f"dim_{axis}" for axis in range(count))
-
-
 def rounded_up(count: int, step: int) -> int:
     """The least multiple of `step` that is at least `count`."""
     return count + -count % step

@@ -63,6 +63,11 @@ def reals(name: str, data: Data) -> Array:
     return np.asarray(numbers(name, data), float)
 
 
+def require_not_empty(name: str, shape: tuple[int, ...]) -> None:
+    if 0 in shape:
+        raise InputError(f"{name} is empty: its shape is {shape}.")
+
+
 def _unwrapped(value: Any) -> Any:
     """The Python number in an array of no dimensions."""
     return np.asarray(value).item() if getattr(value, "shape", None) == () else value

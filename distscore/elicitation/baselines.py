@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Required, Unpack, overload
 
 import numpy as np
 
+from distscore.core.dimensions import Dims
 from distscore.core.errors import InputError, require_choice
 from distscore.elicitation import checks
 from distscore.elicitation.bins import Bins
@@ -20,7 +21,7 @@ from distscore.elicitation.log_sums import LogSums
 from distscore.elicitation.score import REWARD, ReadingOptions, score_reports
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, StageResults
-from distscore.gram.arguments import Dims, NanPolicy, Side, align_features
+from distscore.gram.arguments import NanPolicy, Side, align_features
 from distscore.gram.plan import SumOptions
 from distscore.gram.sums import Sums, plan_from_sums
 from distscore.gram.survey import SampleSurvey

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from distscore.core.arrays import Array, is_labelled, is_lazy, is_pandas
+from distscore.core.dimensions import Dims
 from distscore.core.errors import InputError
 from distscore.elicitation.forms import as_samples, encode_categories, load_rows, restore_features
 from distscore.engine.combined import combine_plans
 from distscore.engine.layout import Computation, Layout
 from distscore.engine.plan import PartialResult
-from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, align_features, make_side
+from distscore.gram.arguments import USUAL_SET_DIMS, NanPolicy, Side, align_features, make_side
 from distscore.kernels.kernels import Kernel
 
 FORECASTER = "forecaster"

@@ -12,11 +12,11 @@ import numpy as np
 
 from distscore.core.arrays import Array, slices_up_to
 from distscore.core.checks import whole_number
+from distscore.core.dimensions import Dims
 from distscore.core.errors import InputError
 from distscore.elicitation import checks
 from distscore.elicitation.entries import ReportReader
 from distscore.elicitation.forms import load_rows
-from distscore.gram.arguments import Dims
 from distscore.kernels.kernels import Kernel
 
 if TYPE_CHECKING:

@@ -13,9 +13,10 @@ import numpy as np
 from distscore.core.arrays import Array, is_labelled, is_lazy, is_pandas
 from distscore.core.categories import category_code
 from distscore.core.checks import whole_number
+from distscore.core.dimensions import Dims
 from distscore.core.errors import InputError
 from distscore.elicitation import checks
-from distscore.gram.arguments import Dims, Side, make_side
+from distscore.gram.arguments import Side, make_side
 from distscore.kernels.custom import Delta
 from distscore.kernels.kernels import Kernel
 

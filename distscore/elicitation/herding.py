@@ -13,12 +13,13 @@ import numpy as np
 
 from distscore.core.arrays import Array
 from distscore.core.checks import whole_number
+from distscore.core.dimensions import Dims
 from distscore.core.threads import one_blas_thread
 from distscore.elicitation import checks
 from distscore.elicitation.entries import ReportReader
 from distscore.elicitation.forms import decode_categories, load_rows, restore_features
 from distscore.engine.layout import Field
-from distscore.gram.arguments import Dims, NanPolicy, make_side
+from distscore.gram.arguments import NanPolicy, make_side
 from distscore.gram.plan import SumOptions
 from distscore.gram.sums import plan_cross_sums
 from distscore.kernels.kernels import Kernel

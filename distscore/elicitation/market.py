@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from distscore.core.arrays import Array
+from distscore.core.dimensions import Dims
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Entries, ReportReader
 from distscore.elicitation.forms import DRAWS, encode_categories, load_rows, restore_features
@@ -16,7 +17,7 @@ from distscore.elicitation.score import REWARD, score_reports
 from distscore.engine.combined import combine_plans
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult
-from distscore.gram.arguments import Dims, NanPolicy, Side, align_features, make_side
+from distscore.gram.arguments import NanPolicy, Side, align_features, make_side
 from distscore.gram.plan import SumOptions
 from distscore.kernels.kernels import Kernel
 

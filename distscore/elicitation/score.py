@@ -8,12 +8,13 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Required, TypedDict, Unpack, overload
 
+from distscore.core.dimensions import Dims
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Entries, ReportReader
 from distscore.elicitation.forms import DRAWS
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult
-from distscore.gram.arguments import Dims, NanPolicy, Side
+from distscore.gram.arguments import NanPolicy, Side
 from distscore.gram.plan import Method, SumOptions
 from distscore.gram.sampled import Variances, plan_from_sampled_sums
 from distscore.gram.sums import Sums, plan_from_sums

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from distscore.core.arrays import Array, as_text, is_labelled, is_pandas
+from distscore.core.dimensions import Dims
 from distscore.core.errors import InputError
 from distscore.elicitation import checks
 from distscore.elicitation.entries import Entries, ReportReader
@@ -17,7 +18,7 @@ from distscore.elicitation.forms import DRAWS
 from distscore.elicitation.score import REWARD, score_reports
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult
-from distscore.gram.arguments import Dims, NanPolicy, Side
+from distscore.gram.arguments import NanPolicy, Side
 from distscore.gram.plan import SumOptions
 from distscore.kernels.kernels import Kernel
 from distscore.labels.matching import reordering

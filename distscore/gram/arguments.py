@@ -1,21 +1,20 @@
 """Turns the arrays that users pass into `Samples`. Axes and labels are resolved here, once."""
 
-import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from distscore.core.arrays import Array, Source, as_list, is_labelled, is_pandas, one_array, unnamed_dims
-from distscore.core.checks import numbers
-from distscore.core.errors import InputError, listed, require_choice, unknown
+from distscore.core.arrays import Array, Source, as_list, is_labelled, is_pandas, one_array
+from distscore.core.checks import numbers, require_not_empty
+from distscore.core.dimensions import Dims, are_unnamed, find_axes, unnamed_dims
+from distscore.core.errors import InputError, listed, require_choice
 from distscore.core.types import AnyArray
 from distscore.gram.samples import Samples
-from distscore.labels.matching import reordering
+from distscore.labels.matching import reordered_like, reordering
 
-Dims: TypeAlias = Hashable | Sequence[Hashable] | None  # names, or numbers of axes
 NanPolicy: TypeAlias = Literal["raise", "omit"]
 
 USUAL_SET_DIMS = ("forecaster", "model")
@@ -76,7 +75,7 @@ class Side:
         count = prod(self.samples.shape[axis] for axis in axes)
         text = f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
         dims = self.dim_names(axes)
-        if _are_unnamed(dims):
+        if are_unnamed(dims):
             return text
         return f"{text} ({listed(dims)})"
 
@@ -88,16 +87,17 @@ def make_side(
     weights: "AnyArray | None" = None,
     sample_dim: Dims = None,
     set_dim: Dims = None,
+    set_argument: str = "forecaster_dim",
     nan_policy: NanPolicy = "raise",
 ) -> Side:
     """Decide which axes of an argument hold its sets, its rows and its features.
 
     `set_dim` tells sets apart, such as several forecasters' reports. If it is `USUAL_SET_DIMS`, all may be absent.
+    Messages call it `set_argument`.
     """
     require_choice("nan_policy", nan_policy, ("raise", "omit"))
     array = _as_data_array(name, data)
-    has_labels = array is not None
-    if has_labels:
+    if array is not None:
         values = numbers(name, array.data)
         dims = tuple(map(str, array.dims))
     else:
@@ -106,18 +106,17 @@ def make_side(
 
     if set_dim is USUAL_SET_DIMS:
         set_dim = [dim for dim in dims if dim in USUAL_SET_DIMS] or None
-    set_axes = () if set_dim is None else _find_axes(name, dims, set_dim, has_labels=has_labels)
+    set_axes = _find_present_axes(set_argument, set_dim, name, dims)
     other_axes = tuple(axis for axis in range(len(dims)) if axis not in set_axes)
     if sample_dim is None:
         row_axes = _find_usual_row_axes(dims, other_axes)
     else:
-        row_axes = _find_axes(name, dims, sample_dim, has_labels=has_labels)
+        row_axes = _find_present_axes("sample_dim", sample_dim, name, dims)
     shared = set(row_axes) & set(set_axes)
     if shared:
         raise InputError(f"The dimension {dims[shared.pop()]!r} of {name} cannot hold both samples and forecasters.")
     feature_axes = tuple(axis for axis in other_axes if axis not in row_axes)
-    if 0 in values.shape:
-        raise InputError(f"{name} is empty: its shape is {values.shape}.")
+    require_not_empty(name, values.shape)
 
     samples = Samples(name, values.shape, set_axes, row_axes, feature_axes, omit_nan=nan_policy == "omit")
     unweighted = Side(samples, {name: values}, dims, array, is_labelled(data))
@@ -152,7 +151,7 @@ def align_with_rows(
     samples = owner.samples
     leading_axes = tuple(sorted(samples.set_axes + samples.row_axes))
     array = _as_data_array(name, data)
-    if array is not None and not _are_unnamed(owner.dims) and not _are_unnamed(array.dims):
+    if array is not None and not are_unnamed(owner.dims) and not are_unnamed(array.dims):
         if is_pandas(data) and len(samples.row_axes) == array.ndim == 1:
             array = array.rename(sample=owner.dims[samples.row_axes[0]])
         row_dims = owner.dim_names(leading_axes)
@@ -160,7 +159,8 @@ def align_with_rows(
         if other_dims:
             raise InputError(f"The {name} lie along {listed(other_dims)}, but the rows lie along {listed(row_dims)}.")
         axes = tuple(owner.dims.index(dim) for dim in array.dims)
-        values = to_array(name, _reorder_like(owner, name, array).data)
+        coords = {dim: owner.array[dim] for dim in array.dims if dim in owner.array.indexes}
+        values = to_array(name, reordered_like(array, coords, (name, samples.name)).data)
     else:
         values = to_array(name, data if array is None else array.data)
         axes = leading_axes if values.ndim == len(leading_axes) else samples.row_axes
@@ -187,19 +187,11 @@ def _as_data_array(name: str, data: Any) -> Any:
     return xr.DataArray(data.to_numpy(float, na_value=np.nan), labels, dims)
 
 
-def _find_axes(name: str, dims: tuple[str, ...], wanted: Dims, *, has_labels: bool) -> tuple[int, ...]:
-    """The axes with the wanted numbers or names. One list of names serves all sides, so some may be absent."""
+def _find_present_axes(argument: str, wanted: Dims, name: str, dims: tuple[str, ...]) -> tuple[int, ...]:
+    """The wanted axes, in the array's order. One list of names serves all sides, so some may be absent."""
     items = as_list(wanted)
-    if all(isinstance(item, int | np.integer) for item in items):
-        if not all(-len(dims) <= item < len(dims) for item in items):
-            raise InputError(f"{name} has {len(dims)} dimensions, so it has no axis {listed(items)}.")
-        return tuple(sorted({int(item) % len(dims) for item in items}))
-    axes = tuple(axis for axis, dim in enumerate(dims) if dim in items)
-    if axes:
-        return axes
-    if not has_labels or _are_unnamed(dims):
-        raise InputError(f"The dimensions of {name} have no names, so give an axis number in place of {wanted!r}.")
-    raise unknown(f"dimension of {name}:", items[0], dims)
+    present = [dim for dim in dims if dim in items]
+    return tuple(sorted(find_axes(argument, present or items, name, dims)))
 
 
 def _find_usual_row_axes(dims: tuple[str, ...], candidates: tuple[int, ...]) -> tuple[int, ...]:
@@ -214,16 +206,11 @@ def _find_usual_row_axes(dims: tuple[str, ...], candidates: tuple[int, ...]) -> 
     return ()
 
 
-def _are_unnamed(dims: tuple[str, ...]) -> bool:
-    """Whether all the names are placeholders, as xarray and h5netcdf give them."""
-    return all(re.fullmatch(r"(phony_)?dim_\d+", dim) for dim in dims)
-
-
 def _pair_feature_axes(first: Side, second: Side) -> tuple[int, ...]:
     """The second side's feature axes in the order of the first's: by name where both have names."""
     first_dims = first.dim_names(first.samples.feature_axes)
     second_dims = second.dim_names(second.samples.feature_axes)
-    if _are_unnamed(first_dims) or _are_unnamed(second_dims):
+    if are_unnamed(first_dims) or are_unnamed(second_dims):
         return second.samples.feature_axes
     if set(first_dims) == set(second_dims):
         return tuple(second.dims.index(dim) for dim in first_dims)
@@ -256,23 +243,11 @@ def _flatten_orders(orders: Sequence[Array | None], sizes: Sequence[int]) -> Arr
     return positions.reshape(-1)
 
 
-def _reorder_like(owner: Side, name: str, array: Any) -> Any:
-    """The DataArray, with its labels in the order that they have in the side."""
-    for dim in array.dims:
-        like = owner.labels(owner.dims.index(dim))
-        if like is None or dim not in array.indexes:
-            continue
-        order = reordering(array[dim].values, like, dim, (name, owner.samples.name))
-        if order is not None:
-            array = array.isel({dim: order})
-    return array
-
-
 def _describe_row(owner: Side) -> str:
     samples = owner.samples
     if not samples.feature_axes:
         return f"a row of {samples.name} has one value"
-    if _are_unnamed(owner.dims):
+    if are_unnamed(owner.dims):
         sizes = [str(samples.shape[axis]) for axis in samples.feature_axes]
     else:
         sizes = [f"{owner.dims[axis]}: {samples.shape[axis]}" for axis in samples.feature_axes]

@@ -7,8 +7,9 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import NonNegativeInt, model_serializer, model_validator
 
 from distscore.core.arrays import as_list
+from distscore.core.dimensions import Dims
 from distscore.core.errors import InputError, listed, require_choice
-from distscore.gram.arguments import USUAL_SET_DIMS, Dims, NanPolicy, Side, make_side
+from distscore.gram.arguments import USUAL_SET_DIMS, NanPolicy, Side, make_side
 from distscore.gram.plan import Method, SumOptions
 from distscore.gram.splits import Split, split_by_dimension, split_by_labels
 from distscore.io.catalog import Catalog, MissingChunks

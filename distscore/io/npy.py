@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from distscore.core.arrays import Array, Box, length, unnamed_dims
+from distscore.core.arrays import Array, Box, length
+from distscore.core.dimensions import unnamed_dims
 from distscore.core.errors import InputError
 from distscore.core.paths import file_system, is_remote
 from distscore.io.files import Stamps

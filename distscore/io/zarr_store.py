@@ -14,7 +14,8 @@ import numpy as np
 import zarr
 
 from distscore._compat.zarr import chunk_namer, dimension_names, shard_index_start, zarr_format
-from distscore.core.arrays import Box, unnamed_dims
+from distscore.core.arrays import Box
+from distscore.core.dimensions import unnamed_dims
 from distscore.core.paths import file_system
 from distscore.io.files import Stamps, stamp_of, stamps_under
 from distscore.io.stored import Store, StoredVariable, chunk_box, chunk_counts

@@ -1,11 +1,16 @@
 """Matches one coordinate's labels with another's."""
 
 import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from distscore.core.arrays import Array
 from distscore.core.errors import InputError, listed
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _ROUNDING = 4 * float(np.finfo(np.float32).eps)
 _SHARE_OF_SPACING = 0.25
@@ -53,3 +58,13 @@ def reordering(labels: Array, like: Array, dim: str, names: tuple[str, str]) -> 
     if problems:
         raise InputError(f"The labels of {dim!r} differ: {', and '.join(problems)}.")
     return None if np.array_equal(order, np.arange(len(order))) else order
+
+
+def reordered_like(array: "xr.DataArray", coords: Mapping[Any, Any], names: tuple[str, str]) -> "xr.DataArray":
+    """The array, with its labels in the order of `coords` along each dimension that both label."""
+    for dim in array.dims:
+        if dim in array.indexes and dim in coords:
+            order = reordering(array[dim].values, coords[dim].values, str(dim), names)
+            if order is not None:
+                array = array.isel({dim: order})
+    return array

@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 import xarray as xr
 
-from distscore.core.arrays import Array, unnamed_dims
+from distscore.core.arrays import Array
+from distscore.core.dimensions import unnamed_dims
 from distscore.core.errors import InputError, listed, require_choice
 from distscore.labels import times
 from distscore.labels.times import Times

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distscore.core.arrays import is_labelled, is_pandas
+from distscore.core.dimensions import Dims
 from distscore.core.errors import InputError, unknown
 from distscore.core.types import AnyArray, InMemory, Labelled, Lazy
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, StageResults
-from distscore.gram.arguments import Dims, NanPolicy, align_features, make_side
+from distscore.gram.arguments import NanPolicy, align_features, make_side
 from distscore.gram.median import MEDIAN_STAGE, median_stages
 from distscore.gram.plan import Method, SumOptions
 from distscore.gram.splits import split_by_dimension, split_by_labels
@@ -265,7 +266,9 @@ def mmd_matrix(
     """
     options = SumOptions(kernel, method, precision, seed)
     if isinstance(by, int | str) and _is_dimension(x, by):
-        rows = make_side("x", x, weights=weights, sample_dim=sample_dim, set_dim=by, nan_policy=nan_policy)
+        rows = make_side(
+            "x", x, weights=weights, sample_dim=sample_dim, set_dim=by, set_argument="by", nan_policy=nan_policy
+        )
         return plan_mmd_matrix(split_by_dimension(rows), options).dataset()
     if isinstance(by, str):
         x, by = _separate_labels(x, by)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from distscore.core.arrays import Array, Data, is_labelled, is_lazy, unmasked
+from distscore.core.dimensions import Dims
 from distscore.core.errors import InputError
 from distscore.engine.layout import tiled_values
 from distscore.forecasts.form import Function, require_weights
 from distscore.kernels.kernels import Kernel
 from distscore.labels.matching import reordering
-from distscore.verification.arguments import Arguments, Dims, GivenArguments, align_arguments
+from distscore.verification.arguments import Arguments, GivenArguments, align_arguments
 from distscore.verification.casewise import COUNTS, Casewise
 from distscore.verification.kernel_rule import KernelRule
 from distscore.verification.scorer import NanPolicy, Scorer

@@ -1,21 +1,20 @@
 """Turns the arrays that users pass into `CaseViews`. Axes are settled here, and labels in `labelled_arguments`."""
 
 import logging
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from distscore.core.arrays import Data, Source, as_list, is_labelled, is_lazy, is_pandas
-from distscore.core.checks import numbers
+from distscore.core.arrays import Data, Source, is_labelled, is_lazy, is_pandas
+from distscore.core.checks import numbers, require_not_empty
+from distscore.core.dimensions import Dims, broadcasts_to, find_axes, unnamed_dims
 from distscore.core.errors import InputError
 from distscore.labels.views import Lookup, View
 from distscore.verification.tiling import CaseViews
 
 log = logging.getLogger(__name__)
-
-Dims: TypeAlias = Hashable | Sequence[Hashable] | None  # names, or numbers of axes
 
 USUAL_MEMBER_DIM = "member"
 
@@ -50,8 +49,7 @@ class Arguments:
 def source(name: str, data: Data) -> Any:
     """A NumPy or Dask array of real numbers."""
     values = numbers(name, data)
-    if 0 in values.shape:
-        raise InputError(f"{name} is empty: its shape is {values.shape}.")
+    require_not_empty(name, values.shape)
     return values
 
 
@@ -90,7 +88,7 @@ def _unlabelled(given: GivenArguments) -> Arguments:
         raise _mismatch(forecast.shape, observed.shape)
     shapes = (tuple(sizes[axis] for axis in axes) for axes in (order[: len(joint) - len(features)], features, members))
     cases = CaseViews(*shapes, *(views.get(name) for name in along))  # type: ignore[arg-type]
-    return Arguments(cases, inputs, tuple(f"dim_{axis}" for axis in range(len(cases.case_shape))))
+    return Arguments(cases, inputs, unnamed_dims(len(cases.case_shape)))
 
 
 def _member_and_feature_axes(
@@ -123,11 +121,8 @@ def _looks_like_vectors(forecast: tuple[int, ...], observed: tuple[int, ...], me
     return are_vectors
 
 
-def _axes(name: str, wanted: Dims, count: int) -> list[int]:
-    axes = as_list(wanted)
-    if not all(isinstance(axis, int | np.integer) and -count <= axis < count for axis in axes):
-        raise InputError(f"The forecast has {count} axes without names, so {name} must number them, not be {wanted!r}.")
-    return sorted({int(axis) % count for axis in axes})
+def _axes(argument: str, wanted: Dims, count: int) -> list[int]:
+    return sorted(find_axes(argument, wanted, "the forecast", unnamed_dims(count)))
 
 
 def _joint_shape(forecast: list[int], observed: tuple[int, ...]) -> tuple[int, ...]:
@@ -150,12 +145,10 @@ def _mismatch(forecast: tuple[int, ...], observed: tuple[int, ...], without: str
 
 def _view(name: str, values: Any, along: list[int], order: list[int], sizes: Mapping[int, int]) -> View:
     """`along` lists the axes that the array's own follow, counted from the last."""
-    axes = along[len(along) - values.ndim :] if values.ndim else []
     expected = tuple(sizes[axis] for axis in along)
-    if values.ndim > len(along) or any(
-        size not in (1, sizes[axis]) for size, axis in zip(values.shape, axes, strict=True)
-    ):
+    if not broadcasts_to(values.shape, expected):
         raise InputError(f"{name} has shape {values.shape}, which does not fit {expected}.")
+    axes = along[len(along) - values.ndim :]
     lookups = (
         Lookup((order.index(axis),)) if size == sizes[axis] else Lookup((), np.array(0))
         for size, axis in zip(values.shape, axes, strict=True)

@@ -8,13 +8,14 @@ import xarray as xr
 from distscore.core.arrays import Array, Data, as_list, is_labelled, is_pandas, one_array
 from distscore.core.checks import reals
 from distscore.core.coded import Coded
+from distscore.core.dimensions import Dims, broadcasts_to
 from distscore.core.errors import InputError, listed, require_choice
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, StageResults
 from distscore.forecasts.form import require_weights
 from distscore.labels.cases import CaseLabels, LabelSchema
-from distscore.labels.matching import reordering
-from distscore.verification.arguments import Arguments, Dims, GivenArguments, align_arguments
+from distscore.labels.matching import reordered_like
+from distscore.verification.arguments import Arguments, GivenArguments, align_arguments
 from distscore.verification.grouping import CaseGrouping
 from distscore.verification.scorer import CaseStatus, Scorer
 from distscore.verification.scores.bias import Bias
@@ -80,11 +81,10 @@ def _case_weights(weights: Data, arguments: Arguments) -> Array:
     if is_labelled(weights) or (is_pandas(weights) and arguments.coords):
         weights = _in_order(_labelled(weights, dims), arguments)
     values = reals("weights", 1 if weights is None else weights)
-    sizes = (1,) * (len(shape) - values.ndim) + values.shape
-    if len(sizes) > len(shape) or any(size not in (1, wanted) for size, wanted in zip(sizes, shape, strict=True)):
+    if not broadcasts_to(values.shape, shape):
         raise InputError(f"The weights have shape {values.shape}, and the cases {shape}, along {listed(dims)}.")
     require_weights(values, "weights of the cases")
-    return values.reshape(sizes)
+    return values.reshape((1,) * (len(shape) - values.ndim) + values.shape)
 
 
 def _labelled(weights: Data, dims: tuple[str, ...]) -> Data:
@@ -98,7 +98,5 @@ def _labelled(weights: Data, dims: tuple[str, ...]) -> Data:
 def _in_order(weights: Data, arguments: Arguments) -> Array:
     for dim in weights.dims:
         require_choice("dimension of the weights:", dim, arguments.dims)
-        if dim in weights.indexes and dim in arguments.coords:
-            order = reordering(weights[dim].values, arguments.coords[dim].values, dim, ("weights", "the forecast"))
-            weights = weights if order is None else weights.isel({dim: order})
+    weights = reordered_like(weights, arguments.coords, ("weights", "the forecast"))
     return np.asarray(weights.variable.set_dims(arguments.dims).values)

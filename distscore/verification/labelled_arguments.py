@@ -6,7 +6,8 @@ from typing import cast
 import numpy as np
 import xarray as xr
 
-from distscore.core.arrays import Data, as_list, is_labelled, is_pandas, one_array
+from distscore.core.arrays import Data, is_labelled, is_pandas, one_array
+from distscore.core.dimensions import Dims, find_axes
 from distscore.core.errors import InputError, listed, require_choice
 from distscore.labels.alignment import require_covered, require_same_units, space_of, view_on
 from distscore.labels.roles import ArrayRoles
@@ -49,11 +50,11 @@ def _described_forecast(given: GivenArguments) -> ArrayRoles:
     source("forecast", array.data)
     if given.member_dim == USUAL_MEMBER_DIM and USUAL_MEMBER_DIM not in array.dims:
         return ArrayRoles.of("the forecast", array)
-    return ArrayRoles.of("the forecast", array, _named(array, as_list(given.member_dim)))
+    return ArrayRoles.of("the forecast", array, _dim_names("member_dim", given.member_dim, array))
 
 
-def _named(array: xr.DataArray, dims: list[object]) -> list[str]:
-    return [str(array.dims[dim] if isinstance(dim, int) and -array.ndim <= dim < array.ndim else dim) for dim in dims]
+def _dim_names(argument: str, wanted: Dims, forecast: xr.DataArray) -> list[str]:
+    return [str(forecast.dims[axis]) for axis in find_axes(argument, wanted, "the forecast", forecast.dims)]
 
 
 def _as_array(name: str, data: Data, forecast: xr.DataArray | None, dims: list[str]) -> xr.DataArray:
@@ -73,10 +74,10 @@ def _as_array(name: str, data: Data, forecast: xr.DataArray | None, dims: list[s
 def _vector_dims(given: GivenArguments, forecast: ArrayRoles) -> tuple[str, ...]:
     others = [str(dim) for dim in forecast.array.dims if dim not in forecast.members]
     if given.vector_dims is not None:
-        dims = _named(forecast.array, as_list(given.vector_dims))
+        dims = _dim_names("vector_dims", given.vector_dims, forecast.array)
         for dim in dims:
             require_choice("dimension for vector_dims:", dim, others)
-        return tuple(dict.fromkeys(dims))
+        return tuple(dims)
     usual = tuple(dim for dim in others if dim in _USUAL_VECTOR_DIMS)
     if given.is_vector and not usual and len(others) != 1:
         raise InputError(f"Say with vector_dims which of the forecast's dimensions form a vector: {listed(others)}.")

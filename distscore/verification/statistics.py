@@ -9,10 +9,10 @@ import xarray as xr
 
 from distscore.core.arrays import Array, Data, is_labelled
 from distscore.core.checks import number, numbers, seed_of, whole_number
-from distscore.core.errors import InputError, listed, require_choice
+from distscore.core.dimensions import Dims, find_axis
+from distscore.core.errors import InputError, listed
 from distscore.labels.usual_names import usual
 from distscore.verification import inference
-from distscore.verification.arguments import Dims
 
 
 def diebold_mariano(differences: Data, *, horizon: Data = 1, time_dim: Dims = None) -> xr.Dataset:
@@ -69,11 +69,8 @@ def _over_time(
 
 def _time_dim(series: xr.DataArray, given: Dims, *, has_names: bool) -> str:
     dims = list(map(str, series.dims))
-    if isinstance(given, int) and -len(dims) <= given < len(dims):
-        return dims[given]
     if given is not None:
-        require_choice("time_dim", given, dims)
-        return str(given)
+        return dims[find_axis("time_dim", given, "the series", dims)]
     if found := usual("init", dims) or usual("time", dims):
         return found
     if has_names and len(dims) != 1:

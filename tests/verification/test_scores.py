@@ -284,7 +284,7 @@ def test_inputs_are_not_modified(rng):
         (lambda: ds.crps(np.ones((4, 3)), np.ones((4, 1))), "does not fit"),
         (lambda: ds.crps(np.ones((4, 0)), np.ones(4)), "empty"),
         (lambda: ds.crps(1, 1), r"\(\.\.\., member\)"),
-        (lambda: ds.crps(A, 4, member_dim="number"), "without names"),
+        (lambda: ds.crps(A, 4, member_dim="number"), "no names, so member_dim"),
         (lambda: ds.energy_score(A, 4), "member, feature"),
         (lambda: ds.energy_score(B, [1]), "does not fit"),
         (lambda: ds.kernel_score(B, B_OBSERVED, kernel=ds.Gaussian()), "fixed bandwidth"),

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from distscore.core.arrays import Array, as_list, is_labelled, is_lazy, unnamed_dims
+from distscore.core.arrays import Array, is_labelled, is_lazy
 from distscore.core.checks import reals
+from distscore.core.dimensions import find_axes, find_axis, unnamed_dims
 from distscore.core.errors import InputError, require_choice
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, Stage, StageResults
@@ -30,7 +31,7 @@ from distscore.risk.estimators.stages import (
 from distscore.risk.estimators.transforms import Estimator, Method, plug_in_weights
 from distscore.risk.forecaster import simplex
 from distscore.risk.forecaster.binary import logit
-from distscore.risk.forecaster.reports import OutcomeDim, resolve_axis, resolve_dim
+from distscore.risk.forecaster.reports import OutcomeDim
 from distscore.risk.forecaster.rules import PaymentScheme
 from distscore.risk.forecaster.utilities import CARA, UtilityFamily
 
@@ -128,15 +129,14 @@ class _ReportDims:
             raise InputError(f"There are no reports, or Dask does not know how many: the shape is {array.shape}.")
         has_names = is_labelled(reports) and reports.ndim > 0
         dims = tuple(reports.dims) if has_names else unnamed_dims(array.ndim)
-
-        def axis(dim: Any) -> int:
-            return dims.index(resolve_dim(dim, reports)) if has_names else resolve_axis(dim, array.ndim)
-
-        outcome = None if outcome_dim is None else axis(outcome_dim)
+        outcome = None if outcome_dim is None else find_axis("outcome_dim", outcome_dim, "the reports", dims)
         others = [number for number in range(array.ndim) if number != outcome]
         if forecaster_dim is None and "forecaster" in dims:
             forecaster_dim = "forecaster"
-        pooled = others if forecaster_dim is None else [axis(dim) for dim in as_list(forecaster_dim)]
+        if forecaster_dim is None:
+            pooled = others
+        else:
+            pooled = list(find_axes("forecaster_dim", forecaster_dim, "the reports", dims))
         if outcome in pooled:
             raise InputError("forecaster_dim and outcome_dim must differ.")
         left = {dim for number, dim in enumerate(dims) if number not in pooled}
@@ -148,7 +148,7 @@ class _ReportDims:
         return None if self.outcome is None else int(self.array.shape[self.outcome])
 
     def size(self, axes: Sequence[int]) -> int:
-        return prod(self.array.shape[axis] for axis in set(axes))
+        return prod(self.array.shape[axis] for axis in axes)
 
     def layout(self, estimator: Estimator, level: float) -> Layout:
         groups = tuple(self.dims[axis] for axis in self.kept)

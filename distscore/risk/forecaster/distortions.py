@@ -9,8 +9,9 @@ import numpy as np
 
 from distscore.core.arrays import Array, is_labelled, is_lazy
 from distscore.core.checks import reals
+from distscore.core.dimensions import find_axis, unnamed_dims
 from distscore.core.errors import InputError
-from distscore.risk.forecaster.reports import optimal_report, resolve_axis, resolve_dim
+from distscore.risk.forecaster.reports import optimal_report
 from distscore.risk.forecaster.rules import PaymentScheme
 from distscore.risk.forecaster.utilities import Utility
 
@@ -146,12 +147,14 @@ class _OutcomeAxis:
     def __init__(self, data: Any, dim: str | int) -> None:
         self.dim: Any
         self.count: int
+        dims = tuple(data.dims) if is_labelled(data) else unnamed_dims(np.ndim(data))
+        axis = find_axis("outcome_dim", dim, "the belief", dims)
         if is_labelled(data):
-            self.dim = resolve_dim(dim, data)
+            self.dim = dims[axis]
             self.count = data.sizes[self.dim]
         else:
             # Counted from the end, since the utility's parameters may add leading axes.
-            self.dim = resolve_axis(dim, np.ndim(data)) - np.ndim(data)
+            self.dim = axis - len(dims)
             self.count = _as_array(data).shape[self.dim]
 
     def weighted_sums(self, data: Any, matrix: Array) -> Any:

@@ -12,7 +12,8 @@ import numpy as np
 from distscore.core.arrays import Array, is_labelled, is_lazy, slices_up_to
 from distscore.core.blocks import Grid
 from distscore.core.checks import reals
-from distscore.core.errors import InputError, require_choice
+from distscore.core.dimensions import find_axis, unnamed_dims
+from distscore.core.errors import InputError
 from distscore.core.threads import on_all_cores
 from distscore.risk.forecaster import binary, simplex
 from distscore.risk.forecaster.rules import PaymentScheme
@@ -143,7 +144,7 @@ class _RowwiseCall:
         data = data if is_lazy(data) else reals(f"The {self.what}", data)
         if outcome_dim is None:
             return self._apply_unlabelled(data, *parameters, has_outcomes=False)[()]
-        axis = resolve_axis(outcome_dim, data.ndim) - data.ndim
+        axis = find_axis("outcome_dim", outcome_dim, f"the {self.what}", unnamed_dims(data.ndim)) - data.ndim
         result = self._apply_unlabelled(np.moveaxis(data, axis, -1), *parameters, has_outcomes=True)
         return np.moveaxis(result, -1, axis)
 
@@ -153,7 +154,8 @@ class _RowwiseCall:
         operands = (data, *self.utility.parameters)
         if any(np.ndim(operand) for operand in operands if not is_labelled(operand)):
             raise InputError(f"Give the {self.what}s and the utility's parameters all as xarray objects, or none.")
-        core = [] if outcome_dim is None else [resolve_dim(outcome_dim, data)]
+        dims = tuple(getattr(data, "dims", ()))
+        core = [] if outcome_dim is None else [dims[find_axis("outcome_dim", outcome_dim, f"the {self.what}", dims)]]
         if any(set(core) & set(getattr(operand, "dims", ())) for operand in operands[1:]):
             raise InputError(f"The utility's parameters cannot vary along {core[0]!r}, the dimension of the outcomes.")
         try:
@@ -168,7 +170,7 @@ class _RowwiseCall:
             )
         except xr.AlignmentError as error:
             raise InputError(f"The {self.what}s and the utility's parameters have different labels: {error}") from error
-        return result.transpose(*getattr(data, "dims", ()), ...)
+        return result.transpose(*dims, ...)
 
     def _apply_unlabelled(self, data: Any, *parameters: Any, has_outcomes: bool) -> Any:
         """Apply the function to NumPy or Dask arrays, whose outcomes lie along the last axis if they have any."""
@@ -256,19 +258,3 @@ class _RowwiseCall:
         if not is_missing.all():
             result[~is_missing] = self.function(rows[~is_missing], self.scheme, utility.at(~is_missing))
         return result
-
-
-def resolve_axis(dim: object, axes: int) -> int:
-    """Check an axis number, and return it counted from the front."""
-    if not (isinstance(dim, int | np.integer) and -axes <= dim < axes):
-        raise InputError(f"An unlabelled array with {axes} axes has no axis {dim!r}. Give the axis by its number.")
-    return int(dim) % axes
-
-
-def resolve_dim(dim: str | int, data: Any) -> str:
-    """Return the name of a labelled array's dimension, which is given by name or by number."""
-    dims = list(getattr(data, "dims", ()))
-    if isinstance(dim, str):
-        require_choice("dimension", dim, dims)
-        return dim
-    return str(dims[resolve_axis(dim, len(dims))])
