@@ -13,7 +13,8 @@ from distscore.engine.layout import tiled_values
 from distscore.forecasts.form import Function, require_weights
 from distscore.kernels.kernels import Kernel
 from distscore.labels.matching import reordering
-from distscore.verification.arguments import Arguments, GivenArguments, align_arguments
+from distscore.verification.align import align_arguments
+from distscore.verification.arguments import Arguments, GivenArguments
 from distscore.verification.casewise import COUNTS, Casewise
 from distscore.verification.kernel_rule import KernelRule
 from distscore.verification.scorer import NanPolicy, Scorer

@@ -15,7 +15,8 @@ from distscore.engine.plan import PartialResult, Plan, StageResults
 from distscore.forecasts.form import require_weights
 from distscore.labels.cases import CaseLabels, LabelSchema
 from distscore.labels.matching import reordered_like
-from distscore.verification.arguments import Arguments, GivenArguments, align_arguments
+from distscore.verification.align import align_arguments
+from distscore.verification.arguments import Arguments, GivenArguments
 from distscore.verification.grouping import CaseGrouping
 from distscore.verification.scorer import CaseStatus, Scorer
 from distscore.verification.scores.bias import Bias

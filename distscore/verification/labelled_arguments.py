@@ -18,7 +18,7 @@ from distscore.verification.tiling import CaseViews
 _USUAL_VECTOR_DIMS = ("feature", "variable")
 
 
-def labelled(given: GivenArguments) -> Arguments:
+def align_labelled(given: GivenArguments) -> Arguments:
     forecast = _described_forecast(given)
     outcome_dims = [str(dim) for dim in forecast.array.dims if dim not in forecast.members]
     observed = ArrayRoles.of("the observation", _as_array("observed", given.observed, forecast.array, outcome_dims), ())
