@@ -11,7 +11,6 @@ from distscore.core.errors import InputError, listed
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Box: TypeAlias = tuple[slice, ...]  # a start and a stop for every axis
-Data: TypeAlias = Any  # what users pass and get back: NumPy, Dask, xarray, pandas or nested lists
 
 
 class Source(Protocol):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from distscore.core.arrays import Array, Data, is_lazy, unmasked
+from distscore.core.arrays import Array, is_lazy, unmasked
 from distscore.core.errors import InputError
 
 
@@ -38,7 +38,7 @@ def seed_of(given: Any) -> int:
     return whole_number("The seed", given, 0)
 
 
-def numbers(name: str, data: Data) -> Any:
+def numbers(name: str, data: Any) -> Any:
     """An array of real numbers. A lazy array stays lazy, and anything else becomes a NumPy array."""
     if is_lazy(data):
         if np.isnan(data.shape).any():
@@ -58,7 +58,7 @@ def numbers(name: str, data: Data) -> Any:
     return values
 
 
-def reals(name: str, data: Data) -> Array:
+def reals(name: str, data: Any) -> Array:
     """A NumPy array of float64."""
     return np.asarray(numbers(name, data), float)
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from distscore.core.arrays import Data, is_lazy
+from distscore.core.arrays import is_lazy
 from distscore.engine import eager
 from distscore.engine.plan import Inputs, PartialResult, Plan, Result
 from distscore.engine.tiled import TiledStage
@@ -71,7 +71,7 @@ class Computation:
     def dataset(self) -> "xr.Dataset":
         return self.layout.dataset(self.values())
 
-    def variable(self, name: str, *, labelled: bool) -> Data:
+    def variable(self, name: str, *, labelled: bool) -> Any:
         """One result: a DataArray if `labelled`, and otherwise a Dask array, a NumPy array or a NumPy number."""
         if labelled:
             return self.dataset()[name]

@@ -1,14 +1,22 @@
-"""The Python functions that score ensembles. Each gives one loss for each case, in float64."""
+"""The Python functions that score ensembles. Each gives one loss for each case, in float64.
+
+A result is labelled if any input is, and lazy if any input is. The overloads go by the forecast and the observation
+alone, so they do not show that Dask weights make the score of NumPy arrays lazy.
+"""
+
+from __future__ import annotations
 
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
-from distscore.core.arrays import Array, Data, is_labelled, is_lazy, unmasked
+from distscore.core.arrays import Array, is_labelled, is_lazy, unmasked
 from distscore.core.dimensions import Dims
 from distscore.core.errors import InputError
+from distscore.core.types import AnyArray, InMemory, Labelled, Lazy
 from distscore.engine.layout import tiled_values
 from distscore.forecasts.form import Function, require_weights
 from distscore.kernels.kernels import Kernel
@@ -25,20 +33,85 @@ from distscore.verification.scores.kernel import KernelScore
 from distscore.verification.scores.variogram import Variogram
 from distscore.verification.weighting import Interval, OutcomeWeighting
 
+if TYPE_CHECKING:
+    import xarray as xr
 
+_Scores: TypeAlias = np.float64 | NDArray[np.float64]  # a number if there is one case
+
+
+# These spare the overloads the keywords of each function. mypy checks them against the real signatures.
+class _EnsembleOptions(TypedDict, total=False):
+    member_dim: Dims
+    fair: bool | float
+    member_weights: AnyArray | None
+    nan_policy: NanPolicy
+
+
+class _BrierOptions(_EnsembleOptions):
+    thresholds: InMemory
+
+
+class _CrpsOptions(_EnsembleOptions, total=False):
+    transform: str | Function | None
+    threshold_weight: Interval | Function | None
+    outcome_weight: Interval | Function | None
+
+
+class _VectorOptions(_CrpsOptions, total=False):
+    vector_dims: Dims
+    feature_weights: AnyArray | None
+
+
+class _KernelOptions(_VectorOptions):
+    kernel: Kernel
+
+
+class _VariogramOptions(_VectorOptions, total=False):
+    order: float
+    pair_weights: AnyArray | None
+
+
+@overload
 def crps(
-    forecast: Data,
-    observed: Data,
+    forecast: AnyArray, observed: AnyArray, *, parts: Literal[True], **options: Unpack[_CrpsOptions]
+) -> xr.Dataset: ...
+@overload
+def crps(
+    forecast: Labelled, observed: AnyArray, *, parts: Literal[False] = False, **options: Unpack[_CrpsOptions]
+) -> xr.DataArray: ...
+@overload
+def crps(
+    forecast: AnyArray, observed: Labelled, *, parts: Literal[False] = False, **options: Unpack[_CrpsOptions]
+) -> xr.DataArray: ...
+@overload
+def crps(
+    forecast: Lazy, observed: InMemory | Lazy, *, parts: Literal[False] = False, **options: Unpack[_CrpsOptions]
+) -> Lazy: ...
+@overload
+def crps(
+    forecast: InMemory, observed: Lazy, *, parts: Literal[False] = False, **options: Unpack[_CrpsOptions]
+) -> Lazy: ...
+@overload
+def crps(
+    forecast: InMemory, observed: InMemory, *, parts: Literal[False] = False, **options: Unpack[_CrpsOptions]
+) -> _Scores: ...
+@overload
+def crps(
+    forecast: AnyArray, observed: AnyArray, *, parts: bool, **options: Unpack[_CrpsOptions]
+) -> _Scores | Lazy | Labelled: ...
+def crps(
+    forecast: AnyArray,
+    observed: AnyArray,
     *,
     member_dim: Dims = "member",
     fair: bool | float = False,
-    member_weights: Data = None,
+    member_weights: AnyArray | None = None,
     nan_policy: NanPolicy = "omit",
     transform: str | Function | None = None,
     threshold_weight: Interval | Function | None = None,
     outcome_weight: Interval | Function | None = None,
     parts: bool = False,
-) -> Data:
+) -> Any:
     """The continuous ranked probability score, mean |x - y| - ½ mean |x - x'| (Gneiting and Raftery, 2007).
 
     Args:
@@ -59,21 +132,49 @@ def crps(
     return _each_case(Crps(estimators=_estimators(fair)), given, transform, weighting, nan_policy, parts)
 
 
+@overload
 def energy_score(
-    forecast: Data,
-    observed: Data,
+    forecast: AnyArray, observed: AnyArray, *, parts: Literal[True], **options: Unpack[_VectorOptions]
+) -> xr.Dataset: ...
+@overload
+def energy_score(
+    forecast: Labelled, observed: AnyArray, *, parts: Literal[False] = False, **options: Unpack[_VectorOptions]
+) -> xr.DataArray: ...
+@overload
+def energy_score(
+    forecast: AnyArray, observed: Labelled, *, parts: Literal[False] = False, **options: Unpack[_VectorOptions]
+) -> xr.DataArray: ...
+@overload
+def energy_score(
+    forecast: Lazy, observed: InMemory | Lazy, *, parts: Literal[False] = False, **options: Unpack[_VectorOptions]
+) -> Lazy: ...
+@overload
+def energy_score(
+    forecast: InMemory, observed: Lazy, *, parts: Literal[False] = False, **options: Unpack[_VectorOptions]
+) -> Lazy: ...
+@overload
+def energy_score(
+    forecast: InMemory, observed: InMemory, *, parts: Literal[False] = False, **options: Unpack[_VectorOptions]
+) -> _Scores: ...
+@overload
+def energy_score(
+    forecast: AnyArray, observed: AnyArray, *, parts: bool, **options: Unpack[_VectorOptions]
+) -> _Scores | Lazy | Labelled: ...
+def energy_score(
+    forecast: AnyArray,
+    observed: AnyArray,
     *,
     vector_dims: Dims = None,
-    feature_weights: Data = None,
+    feature_weights: AnyArray | None = None,
     member_dim: Dims = "member",
     fair: bool | float = False,
-    member_weights: Data = None,
+    member_weights: AnyArray | None = None,
     nan_policy: NanPolicy = "omit",
     transform: str | Function | None = None,
     threshold_weight: Interval | Function | None = None,
     outcome_weight: Interval | Function | None = None,
     parts: bool = False,
-) -> Data:
+) -> Any:
     """The energy score, mean ‖x - y‖ - ½ mean ‖x - x'‖. The other arguments are those of `crps`.
 
     Args:
@@ -88,22 +189,50 @@ def energy_score(
     return _each_case(EnergyScore(estimators=_estimators(fair)), given, transform, weighting, nan_policy, parts)
 
 
+@overload
 def kernel_score(
-    forecast: Data,
-    observed: Data,
+    forecast: AnyArray, observed: AnyArray, *, parts: Literal[True], **options: Unpack[_KernelOptions]
+) -> xr.Dataset: ...
+@overload
+def kernel_score(
+    forecast: Labelled, observed: AnyArray, *, parts: Literal[False] = False, **options: Unpack[_KernelOptions]
+) -> xr.DataArray: ...
+@overload
+def kernel_score(
+    forecast: AnyArray, observed: Labelled, *, parts: Literal[False] = False, **options: Unpack[_KernelOptions]
+) -> xr.DataArray: ...
+@overload
+def kernel_score(
+    forecast: Lazy, observed: InMemory | Lazy, *, parts: Literal[False] = False, **options: Unpack[_KernelOptions]
+) -> Lazy: ...
+@overload
+def kernel_score(
+    forecast: InMemory, observed: Lazy, *, parts: Literal[False] = False, **options: Unpack[_KernelOptions]
+) -> Lazy: ...
+@overload
+def kernel_score(
+    forecast: InMemory, observed: InMemory, *, parts: Literal[False] = False, **options: Unpack[_KernelOptions]
+) -> _Scores: ...
+@overload
+def kernel_score(
+    forecast: AnyArray, observed: AnyArray, *, parts: bool, **options: Unpack[_KernelOptions]
+) -> _Scores | Lazy | Labelled: ...
+def kernel_score(
+    forecast: AnyArray,
+    observed: AnyArray,
     *,
     kernel: Kernel,
     vector_dims: Dims = None,
-    feature_weights: Data = None,
+    feature_weights: AnyArray | None = None,
     member_dim: Dims = "member",
     fair: bool | float = False,
-    member_weights: Data = None,
+    member_weights: AnyArray | None = None,
     nan_policy: NanPolicy = "omit",
     transform: str | Function | None = None,
     threshold_weight: Interval | Function | None = None,
     outcome_weight: Interval | Function | None = None,
     parts: bool = False,
-) -> Data:
+) -> Any:
     """½ k(y, y) - mean k(x, y) + ½ mean k(x, x'), which is 0 for a perfect forecast.
 
     The other arguments are those of `energy_score`.
@@ -117,23 +246,51 @@ def kernel_score(
     return _each_case(KernelScore(kernel, estimators=_estimators(fair)), given, transform, weighting, nan_policy, parts)
 
 
+@overload
 def variogram_score(
-    forecast: Data,
-    observed: Data,
+    forecast: AnyArray, observed: AnyArray, *, parts: Literal[True], **options: Unpack[_VariogramOptions]
+) -> xr.Dataset: ...
+@overload
+def variogram_score(
+    forecast: Labelled, observed: AnyArray, *, parts: Literal[False] = False, **options: Unpack[_VariogramOptions]
+) -> xr.DataArray: ...
+@overload
+def variogram_score(
+    forecast: AnyArray, observed: Labelled, *, parts: Literal[False] = False, **options: Unpack[_VariogramOptions]
+) -> xr.DataArray: ...
+@overload
+def variogram_score(
+    forecast: Lazy, observed: InMemory | Lazy, *, parts: Literal[False] = False, **options: Unpack[_VariogramOptions]
+) -> Lazy: ...
+@overload
+def variogram_score(
+    forecast: InMemory, observed: Lazy, *, parts: Literal[False] = False, **options: Unpack[_VariogramOptions]
+) -> Lazy: ...
+@overload
+def variogram_score(
+    forecast: InMemory, observed: InMemory, *, parts: Literal[False] = False, **options: Unpack[_VariogramOptions]
+) -> _Scores: ...
+@overload
+def variogram_score(
+    forecast: AnyArray, observed: AnyArray, *, parts: bool, **options: Unpack[_VariogramOptions]
+) -> _Scores | Lazy | Labelled: ...
+def variogram_score(
+    forecast: AnyArray,
+    observed: AnyArray,
     *,
     vector_dims: Dims = None,
     order: float = 0.5,
-    pair_weights: Data = None,
-    feature_weights: Data = None,
+    pair_weights: AnyArray | None = None,
+    feature_weights: AnyArray | None = None,
     member_dim: Dims = "member",
     fair: bool | float = False,
-    member_weights: Data = None,
+    member_weights: AnyArray | None = None,
     nan_policy: NanPolicy = "omit",
     transform: str | Function | None = None,
     threshold_weight: Interval | Function | None = None,
     outcome_weight: Interval | Function | None = None,
     parts: bool = False,
-) -> Data:
+) -> Any:
     """Σ wᵢⱼ (|yᵢ - yⱼ|^order - mean |xᵢ - xⱼ|^order)² over ordered pairs of features (Scheuerer and Hamill, 2015).
 
     The other arguments are those of `energy_score`.
@@ -150,17 +307,45 @@ def variogram_score(
     return _each_case(score, given, transform, weighting, nan_policy, parts)
 
 
+@overload
 def brier_score(
-    forecast: Data,
-    observed: Data,
+    forecast: AnyArray, observed: AnyArray, *, parts: Literal[True], **options: Unpack[_BrierOptions]
+) -> xr.Dataset: ...
+@overload
+def brier_score(
+    forecast: Labelled, observed: AnyArray, *, parts: Literal[False] = False, **options: Unpack[_BrierOptions]
+) -> xr.DataArray: ...
+@overload
+def brier_score(
+    forecast: AnyArray, observed: Labelled, *, parts: Literal[False] = False, **options: Unpack[_BrierOptions]
+) -> xr.DataArray: ...
+@overload
+def brier_score(
+    forecast: Lazy, observed: InMemory | Lazy, *, parts: Literal[False] = False, **options: Unpack[_BrierOptions]
+) -> Lazy: ...
+@overload
+def brier_score(
+    forecast: InMemory, observed: Lazy, *, parts: Literal[False] = False, **options: Unpack[_BrierOptions]
+) -> Lazy: ...
+@overload
+def brier_score(
+    forecast: InMemory, observed: InMemory, *, parts: Literal[False] = False, **options: Unpack[_BrierOptions]
+) -> _Scores: ...
+@overload
+def brier_score(
+    forecast: AnyArray, observed: AnyArray, *, parts: bool, **options: Unpack[_BrierOptions]
+) -> _Scores | Lazy | Labelled: ...
+def brier_score(
+    forecast: AnyArray,
+    observed: AnyArray,
     *,
-    thresholds: Data,
+    thresholds: InMemory,
     member_dim: Dims = "member",
     fair: bool | float = False,
-    member_weights: Data = None,
+    member_weights: AnyArray | None = None,
     nan_policy: NanPolicy = "omit",
     parts: bool = False,
-) -> Data:
+) -> Any:
     """(p - o)² for the event "above the threshold". The other arguments are those of `crps`.
 
     Args:
@@ -184,7 +369,7 @@ def _each_case(
     weighting: OutcomeWeighting,
     nan_policy: NanPolicy,
     with_parts: bool,
-) -> Data:
+) -> Any:
     arguments = align_arguments(given)
     scorer = Scorer([score], transform, weighting, nan_policy, are_vectors=bool(arguments.cases.feature_shape))
     names = {score.name: "score"}
@@ -214,7 +399,7 @@ def _dataset(values: dict[str, Any], arguments: Arguments, score: KernelRule, at
     return xr.Dataset(variables, arguments.coords or None).assign_coords(labels)
 
 
-def _pair_matrix(weights: Data, arguments: Arguments) -> Array:
+def _pair_matrix(weights: Any, arguments: Arguments) -> Array:
     """A labelled matrix is put in the order of the vector's one dimension."""
     matrix, features = unmasked(weights).astype(float), arguments.cases.features
     if matrix.shape != (features, features):

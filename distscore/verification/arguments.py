@@ -1,12 +1,15 @@
 """The arguments of the functions that score ensembles: as users pass them, and aligned as `CaseViews`."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from distscore.core.arrays import Data, Source
+from distscore.core.arrays import Source
 from distscore.core.checks import numbers, require_not_empty
 from distscore.core.dimensions import Dims
+from distscore.core.types import AnyArray
 from distscore.verification.tiling import CaseViews
 
 USUAL_MEMBER_DIM = "member"
@@ -16,16 +19,16 @@ USUAL_MEMBER_DIM = "member"
 class GivenArguments:
     """The arguments as they were passed. Without `vector_dims`, `is_vector` says what to expect; None is either."""
 
-    forecast: Data
-    observed: Data
+    forecast: AnyArray
+    observed: AnyArray
     member_dim: Dims
-    member_weights: Data = None
+    member_weights: AnyArray | None = None
     vector_dims: Dims = ()
-    feature_weights: Data = None
+    feature_weights: AnyArray | None = None
     is_vector: bool | None = None
 
     @property
-    def arrays(self) -> dict[str, Data]:
+    def arrays(self) -> dict[str, AnyArray]:
         every = {name: getattr(self, name) for name in ("forecast", "observed", "member_weights", "feature_weights")}
         return {name: data for name, data in every.items() if data is not None or name in ("forecast", "observed")}
 
@@ -39,7 +42,7 @@ class Arguments:
     feature_labels: Mapping[str, Any] = field(default_factory=dict)
 
 
-def source(name: str, data: Data) -> Any:
+def source(name: str, data: AnyArray) -> Any:
     """A NumPy or Dask array of real numbers."""
     values = numbers(name, data)
     require_not_empty(name, values.shape)

@@ -1,15 +1,19 @@
 """The Python function that sums up an ensemble's calibration over many cases."""
 
+from __future__ import annotations
+
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
 
-from distscore.core.arrays import Array, Data, as_list, is_labelled, is_pandas, one_array
+from distscore.core.arrays import Array, as_list, is_labelled, is_pandas, one_array
 from distscore.core.checks import reals
 from distscore.core.coded import Coded
 from distscore.core.dimensions import Dims, broadcasts_to
 from distscore.core.errors import InputError, listed, require_choice
+from distscore.core.types import AnyArray
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, StageResults
 from distscore.forecasts.form import require_weights
@@ -28,13 +32,13 @@ from distscore.verification.totals import ScoreTotals, Totalled
 
 
 def diagnose(
-    forecast: Data,
-    observed: Data,
+    forecast: AnyArray,
+    observed: AnyArray,
     *,
     by: Dims = (),
-    weights: Data = None,
+    weights: AnyArray | None = None,
     member_dim: Dims = "member",
-    member_weights: Data = None,
+    member_weights: AnyArray | None = None,
 ) -> xr.Dataset:
     """The ensemble mean's `bias` and `rmse`, the `spread`, the `spread_skill_ratio` and the `rank_histogram`.
 
@@ -76,7 +80,7 @@ def _positions_as_labels(arguments: Arguments) -> CaseLabels:
     return CaseLabels(LabelSchema("the forecast", dims, {dim: (dim,) for dim in dims}), shape, labels)
 
 
-def _case_weights(weights: Data, arguments: Arguments) -> Array:
+def _case_weights(weights: AnyArray | None, arguments: Arguments) -> Array:
     """With an axis for each of the cases' dimensions."""
     dims, shape = arguments.dims, arguments.cases.case_shape
     if is_labelled(weights) or (is_pandas(weights) and arguments.coords):
@@ -88,15 +92,15 @@ def _case_weights(weights: Data, arguments: Arguments) -> Array:
     return values.reshape((1,) * (len(shape) - values.ndim) + values.shape)
 
 
-def _labelled(weights: Data, dims: tuple[str, ...]) -> Data:
+def _labelled(weights: Any, dims: tuple[str, ...]) -> xr.DataArray:
     if is_labelled(weights):
-        return one_array("weights", weights)
+        return cast(xr.DataArray, one_array("weights", weights))
     # An index without a name lies along the last dimensions, as an array without labels does.
     names = [axis.name or dim for axis, dim in zip(weights.axes, dims[-weights.ndim :], strict=False)]
     return xr.DataArray(weights.to_numpy(), [axis.to_numpy() for axis in weights.axes], names)
 
 
-def _in_order(weights: Data, arguments: Arguments) -> Array:
+def _in_order(weights: xr.DataArray, arguments: Arguments) -> Array:
     for dim in weights.dims:
         require_choice("dimension of the weights:", dim, arguments.dims)
     weights = reordered_like(weights, arguments.coords, ("weights", "the forecast"))

@@ -1,12 +1,12 @@
 """Turns labelled arguments into `CaseViews`, by the same alignment as a job."""
 
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
 
-from distscore.core.arrays import Data, is_labelled, is_pandas, one_array
+from distscore.core.arrays import is_labelled, is_pandas, one_array
 from distscore.core.dimensions import Dims, find_axes
 from distscore.core.errors import InputError, listed, require_choice
 from distscore.labels.alignment import require_covered, require_same_units, space_of, view_on
@@ -57,7 +57,7 @@ def _dim_names(argument: str, wanted: Dims, forecast: xr.DataArray) -> list[str]
     return [str(forecast.dims[axis]) for axis in find_axes(argument, wanted, "the forecast", forecast.dims)]
 
 
-def _as_array(name: str, data: Data, forecast: xr.DataArray | None, dims: list[str]) -> xr.DataArray:
+def _as_array(name: str, data: Any, forecast: xr.DataArray | None, dims: list[str]) -> xr.DataArray:
     """An array without labels takes the last of `dims`, by position."""
     if is_labelled(data):
         return cast(xr.DataArray, one_array(name, data))

@@ -1,5 +1,7 @@
 """The Python functions for tests and intervals over time."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,15 +9,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from distscore.core.arrays import Array, Data, is_labelled
+from distscore.core.arrays import Array, is_labelled
 from distscore.core.checks import number, numbers, seed_of, whole_number
-from distscore.core.dimensions import Dims, find_axis
+from distscore.core.dimensions import find_axis
 from distscore.core.errors import InputError, listed
+from distscore.core.types import AnyArray, InMemory
 from distscore.labels.usual_names import usual
 from distscore.verification import inference
 
 
-def diebold_mariano(differences: Data, *, horizon: Data = 1, time_dim: Dims = None) -> xr.Dataset:
+def diebold_mariano(
+    differences: AnyArray, *, horizon: InMemory | xr.DataArray = 1, time_dim: str | int | None = None
+) -> xr.Dataset:
     """Test whether two models' mean scores differ: a `statistic`, its two-sided `pvalue` and the `n_times` used.
 
     This is the form of Harvey, Leybourne and Newbold (1997). Average over space first: neighbouring cells are not
@@ -30,10 +35,10 @@ def diebold_mariano(differences: Data, *, horizon: Data = 1, time_dim: Dims = No
 
 
 def bootstrap_interval(
-    scores: Data,
+    scores: AnyArray,
     *,
-    horizon: Data = 1,
-    time_dim: Dims = None,
+    horizon: InMemory | xr.DataArray = 1,
+    time_dim: str | int | None = None,
     confidence: float = 0.95,
     resamples: int = 1000,
     seed: int = 0,
@@ -53,7 +58,7 @@ def bootstrap_interval(
 
 
 def _over_time(
-    function: Callable[[Array, int], Any], names: tuple[str, str], data: Data, horizon: Data, time_dim: Dims
+    function: Callable[[Array, int], Any], names: tuple[str, str], data: Any, horizon: Any, time_dim: str | int | None
 ) -> xr.Dataset:
     series = data if is_labelled(data) else xr.DataArray(np.atleast_1d(numbers("The series", data)))
     dim = _time_dim(series, time_dim, has_names=is_labelled(data))
@@ -67,7 +72,7 @@ def _over_time(
     return xr.Dataset({**dict(zip(names, both, strict=True)), "n_times": series.count(dim)}).drop_attrs(deep=False)
 
 
-def _time_dim(series: xr.DataArray, given: Dims, *, has_names: bool) -> str:
+def _time_dim(series: xr.DataArray, given: str | int | None, *, has_names: bool) -> str:
     dims = list(map(str, series.dims))
     if given is not None:
         return dims[find_axis("time_dim", given, "the series", dims)]
