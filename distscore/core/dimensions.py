@@ -51,5 +51,7 @@ def are_unnamed(dims: Sequence[Hashable]) -> bool:
 
 def broadcasts_to(shape: Sequence[int], target: Sequence[int]) -> bool:
     """Whether NumPy can broadcast an array of this shape, such as weights, to the target without enlarging that."""
+    if shape == target:  # the usual case, answered at once for the sake of small calls
+        return True
     pairs = zip(reversed(shape), reversed(target), strict=False)
     return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
