@@ -1,4 +1,4 @@
-"""The same random data, in every form of input, under random filters and groupings, gives the answer of plain pandas."""
+"""The same random data, in every form of input and under random filters and groupings, gives pandas' answer."""
 
 import tempfile
 from pathlib import Path
