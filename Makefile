@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --editable ".[cluster,s3]"
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark schema
 
 demo: .venv/installed
 	$(BIN)/distscore demo --overwrite
@@ -19,6 +19,11 @@ lint: .venv/group-lint .venv/group-test
 
 benchmark: .venv/group-peers
 	$(BIN)/python -m benchmarks
+
+# The command reads the schema as it starts, so it cannot write over it.
+schema: .venv/installed
+	$(BIN)/distscore schema > .venv/job.schema.json
+	mv .venv/job.schema.json distscore/job.schema.json
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

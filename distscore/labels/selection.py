@@ -20,6 +20,7 @@ from distscore.labels.times import Times
 from distscore.labels.usual_names import usual
 
 _FILTER = re.compile(r"(.+?)(!=|<=|>=|=|<|>|~)(.+)", re.DOTALL)
+_MONTH = re.compile(r"([0-9]{4})[/-]([0-9]{1,2})")
 _DURATION = re.compile(r"([-+]?[\d.]+) *([A-Za-z]+)")
 _SINGLE_ROUNDING = 4 * float(np.finfo(np.float32).eps)
 _DOUBLE_ROUNDING = 1e-12
@@ -193,10 +194,13 @@ class _Dates(_Axis):
     """The values are the keys of `times`. A year, a month or a day stands for all that it spans."""
 
     def span(self, one: Filter, text: str) -> tuple[Any, Any]:
-        if not times.ISO_DATE.fullmatch(text):
+        if month := _MONTH.fullmatch(text):
+            text = f"{month[1]}-{month[2]:0>2}"
+        elif not times.ISO_DATE.fullmatch(text):
             [date] = parse_dates(np.array([text], object), self.selector.date_order)
             if not np.isnat(date):
-                text = np.datetime_as_string(date, "s" if ":" in text else "D")
+                is_whole_day = ":" not in text and date == date.astype("M8[D]")
+                text = np.datetime_as_string(date, "D" if is_whole_day else "s")
         try:
             return times.period_of(text)
         except InputError as error:

@@ -13,6 +13,7 @@ from distscore.core.errors import InputError, unknown
 from distscore.labels.cases import VALID_TIME, CaseLabels, LabelSchema
 from distscore.labels.periods import PERIODS, period_keys, period_labels
 from distscore.labels.selection import Filter, Selector
+from distscore.labels.spellings import folded
 from distscore.labels.times import Times
 from distscore.labels.usual_names import USUAL, usual
 
@@ -129,6 +130,8 @@ def _names_to_group_by(job: "ScoreSpec", schema: LabelSchema, has_regions: bool)
     names = []
     for given in job.by:
         name = schema.name_of(given)
+        if given in PERIODS and name is not None and folded(name) != given:
+            name = None  # "year" and "valid_time" are also usual names of a column of times
         if given.lower() in apart or (given == "variable" and name is None):
             continue
         if name is None and given not in PERIODS:

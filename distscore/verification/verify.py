@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from distscore.core.arrays import as_list, is_labelled, is_pandas
@@ -94,7 +95,8 @@ def _sorted_keys(keys: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any
     """Those of the job, of its forecasts, and of its observation."""
     job, of_forecast, of_observed = {}, {}, {key: keys[key] for key in _SHARED_KEYS if key in keys}
     for key, given in keys.items():
-        value = as_list(given) if key in _LIST_KEYS else _as_job_value(key, given)
+        listed = given.tolist() if isinstance(given, np.ndarray) else given
+        value = as_list(listed) if key in _LIST_KEYS else _as_job_value(key, listed)
         if key in _FILE_KEYS:
             raise InputError(f"{key} is for files, and ds.verify reads and writes none. Use ds.run.")
         if key in ScoreJob.model_fields:

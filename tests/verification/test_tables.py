@@ -1,7 +1,10 @@
 import json
+import uuid
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 
@@ -205,3 +208,46 @@ def test_column_names_that_a_result_cannot_hold(run, long):
 def test_a_cluster_gives_the_same_result(run, stored, long, client, tmp_path):
     job = {"kind": "score", "forecast": stored(long, "f.csv"), "by": ["site"]}
     assert_allclose(ds.run(job, output=tmp_path / "there.zarr", scheduler=client).crps, run(long, by=["site"]).crps)
+
+
+def test_a_period_is_not_taken_for_the_column_of_times(run, observed):
+    dates = pd.to_datetime(["2020-12-31", "2021-01-01", "2021-06-01"])
+    table = pd.DataFrame({"date": dates, "m1": [2.0, 3, 5], "m2": [2.0, 3, 5], "observed": 1.0})
+    store = table.set_index("date").rename_axis("time").to_xarray()
+    for inputs in [(table,), (store[["m1", "m2"]].to_dataarray("member", name="t"), store.observed.rename("t"))]:
+        assert run(*inputs, by=["year"]).crps.to_series().to_dict() == {2020: 1, 2021: 3}
+        assert run(*inputs, by=["valid_time"]).crps.dims == ("valid_time",)
+    assert run(table.assign(Year=[7, 7, 8]), by=["year"]).crps.to_series().to_dict() == {7: 1.5, 8: 4}
+
+
+def test_files_may_differ_in_their_members_and_their_spelling(run, stored, tmp_path):
+    stored(pd.DataFrame({"site": ["a"], "m1": 0.0, "m2": 4.0, "m3": 8.0, "obs": 4.0}), "files/a.parquet")
+    stored(pd.DataFrame({"Site": ["b"], "M3": 0.0, "m2": 4.0, "obs": 0.0}), "files/b.parquet")
+    for path in ("files", "files/*.parquet"):
+        result = run({"path": str(tmp_path / path)}, by=["site"])
+        assert_allclose([result.crps, result.members], [[8 / 9, 1], [3, 2]])
+
+
+def test_a_late_row_leaves_no_hole_in_a_vector(run, rng):
+    rows = pd.MultiIndex.from_product([range(40), range(3), ["a", "b"]], names=["day", "member", "site"]).to_frame(
+        index=False
+    )
+    rows = rows.assign(value=rng.normal(size=len(rows)), observed=0)
+    keys = {"scores": ["energy"], "vector_dims": ["site"], "nan_policy": "raise"}
+    expected = ds.energy_score(rows.value.values.reshape(40, 3, 2), np.zeros((40, 2))).mean()
+    assert_allclose(run(pd.concat([rows.drop(20), rows.loc[[20]]]), **keys).energy_score, expected)
+    with pytest.raises(ds.InputError, match="holds a NaN"):
+        run(rows.drop(20), **keys)
+
+
+@pytest.mark.parametrize(
+    "labels", [[uuid.UUID(int=1), uuid.UUID(int=2)], np.uint64([1, 2**63 + 1])], ids=["UUIDs", "hashes"]
+)
+def test_identifiers_keep_their_labels(run, tmp_path, labels):
+    ids = pa.array([label.bytes for label in labels], pa.uuid()) if isinstance(labels, list) else labels
+    pq.write_table(pa.table({"key": ids, "m1": [1, 2], "m2": [1, 2], "obs": [0, 0]}), tmp_path / "f.parquet")
+    result = run({"path": str(tmp_path / "f.parquet")}, by=["key"])
+    assert dict(zip(map(str, result.key.values), result.crps.values, strict=True)) == {
+        str(labels[0]): 1,
+        str(labels[1]): 2,
+    }

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 import xarray as xr
@@ -32,6 +33,20 @@ def test_a_data_frame_gives_the_result_of_the_job(run, stored, forecast, verifyi
     expected = run(stored(rows.reset_index(), "f.parquet", lead_units="hours"), **keys)
     for frame in (rows, rows.reset_index(), pa.Table.from_pandas(rows.reset_index())):
         assert_same(ds.verify(frame, lead_units="hours", **keys), expected)
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical, pl.Enum(["b", "a"])], ids=str)
+def test_polars_labels_of_any_type(kind):
+    sites = pl.Series(["a", "a", "b", "b", None, None], dtype=kind)
+    rows = pl.DataFrame({"site": sites, "member": [1, 2] * 3, "value": [1, 3, 0, 4, 5, 5], "obs": [2, 2, 0, 0, 0, 0]})
+    assert ds.verify(rows, by="site", where="site!=b").crps.to_series().to_dict() == {"": 5, "a": 0.5}
+
+
+def test_periods_and_time_zones_are_times(table, forecast, observed):
+    monthly = table.assign(date=pd.period_range("2024-01", periods=2, freq="M"))
+    assert_allclose(ds.verify(monthly, where="date=2024-02", scores="brier", thresholds=np.ones(1)).brier_score, 0.25)
+    zoned = forecast.assign_coords(init=forecast.indexes["init"].tz_localize("UTC").tz_convert("Asia/Tokyo"))
+    assert_same(ds.verify(zoned, observed), ds.verify(forecast, observed))
 
 
 def test_the_observations_may_be_named_or_apart(table):
@@ -67,6 +82,9 @@ def test_the_inputs_are_left_as_they_were(table, forecast, observed):
         (lambda table: ds.verify(table, scores="crsp"), "Did you mean 'crps'"),
         (lambda table: ds.verify(table, xr.DataArray([1.0])), "is a table and the observation is not"),
         (lambda table: ds.verify({}), "empty"),
+        (lambda table: ds.verify(table[[]]), "no columns"),
+        (lambda table: ds.verify(table.astype({"m1": complex})), "Cannot read the forecast as a table"),
+        (lambda table: ds.verify(*[table.to_xarray().m1.stack(case=["index"])] * 2), "unstack"),
     ],
 )
 def test_mistakes_are_explained(table, call, message):

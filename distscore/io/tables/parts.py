@@ -96,7 +96,22 @@ def chunk_rows(columns: int) -> int:
 
 def table_of(columns: Sequence[ArrowArray]) -> ArrowTable:
     """Columns go by position, since a file may repeat a name or leave one out."""
-    return pa.table(list(columns), names=[str(position) for position in range(len(columns))])
+    return pa.table(list(map(_in_usual_type, columns)), names=[str(position) for position in range(len(columns))])
+
+
+def _in_usual_type(column: ArrowArray) -> ArrowArray:
+    """Arrow cannot compute on string views or extension types, and unsigned codes have no room for -1."""
+    kind = column.type
+    if isinstance(kind, pa.UuidType):
+        return pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], pa.string())
+    if isinstance(kind, pa.BaseExtensionType):
+        return column.cast(kind.storage_type)
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    if pa.types.is_dictionary(kind) and (pa.types.is_string_view(kind.value_type) or kind.index_type != pa.int32()):
+        values = pa.string() if pa.types.is_string_view(kind.value_type) else kind.value_type
+        return column.cast(pa.dictionary(pa.int32(), values))
+    return column
 
 
 def text_table(rows: Sequence[Sequence[str]], positions: Sequence[int]) -> ArrowTable:

@@ -204,6 +204,9 @@ class Chunk:
     def labels(self, name: str, kind: Kind) -> Coded:
         """Only the distinct cells are converted. A missing one is NaN, NaT or empty."""
         if kind == "number" and (numbers := self.whole_numbers(name)) is not None:
+            if numbers.dtype == np.uint64 and (largest := numbers.max()) >= 2**63:
+                with self._naming(name):
+                    raise cells.CellError(str(largest), "is too large for a label. Store the column as text.")
             codes, values = Coded.of(numbers.astype(np.int64, copy=False))  # which a float might round
             return Coded(narrowest_integers(codes), values)
         codes, distinct = self._encoded(name)

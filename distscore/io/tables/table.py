@@ -61,12 +61,20 @@ def table_in_memory(name: str, frame: Any, options: TableOptions) -> "Table":
             frame = frame.to_frame(frame.name or "value") if frame.ndim == 1 else frame
             if named := [level for level in frame.index.names if level is not None and level not in frame.columns]:
                 frame = frame.reset_index(named)
-            rows = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
+            frame = frame.rename(columns=str)
+            periods = {name: column.dt.start_time for name, column in frame.items() if _is_period(column)}
+            rows = pa.Table.from_pandas(frame.assign(**periods), preserve_index=False)
         else:
             rows = pa.table(frame)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, pa.ArrowNotImplementedError) as error:
         raise InputError(f"Cannot read {name} as a table: {error}") from error
+    if not rows.num_columns:
+        raise InputError(f"{name} has no columns.")
     return Table.of(name, [FrameInMemory(name, rows.nbytes, rows=rows)], options)
+
+
+def _is_period(column: "pd.Series") -> bool:
+    return str(column.dtype).startswith("period")
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +176,7 @@ class Table:
         is_duration = pa.types.is_duration(self.head.rows.column(self._position(name)).type)
         if is_duration or 2 * sum(map(bool, map(cells.DURATION.fullmatch, voters))) > len(voters):
             return "duration"
-        are_codes = any(cell[0] == "0" != cell for cell in filter(str.isdecimal, sample))
+        are_codes = any(map(_is_code, filter(str.isdecimal, sample)))
         return "text" if are_codes or 2 * sum(map(bool, map(NUMBER.fullmatch, voters))) < len(voters) else "number"
 
     def is_typed(self, name: str) -> bool:
@@ -340,6 +348,12 @@ class Table:
                 )
 
 
+def _is_code(digits: str) -> bool:
+    """Whether they have a leading zero, or are too many for a whole number, as those of a hash are."""
+    has_leading_zero = len(digits) > 1 and digits[0] == "0"
+    return has_leading_zero or (len(digits) in (19, 20) and 2**63 <= int(digits) < 2**64)
+
+
 def _has_all(labels: Array, filters: Sequence[Filter]) -> bool:
     known = set(labels.tolist())
     return all(one.text in known or (one.is_list and known.issuperset(one.items)) for one in filters)
@@ -347,15 +361,17 @@ def _has_all(labels: Array, filters: Sequence[Filter]) -> bool:
 
 def _with_columns_of_all(head: Head, files: Sequence[TableFile], options: TableOptions) -> tuple[Head, set[str]]:
     """And the names of the columns that some file lacks."""
-    headers = list(on_all_cores(lambda file: set(file.open(options).header), files))
+    headers = list(on_all_cores(lambda file: set(map(folded, file.open(options).header)), files))
     for file, header in zip(files, headers, strict=True):
-        if added := sorted(header - set(head.header)):
+        if unseen := header - set(map(folded, head.header)):
             own = file.head(options)
+            added = [name for name in own.header if folded(name) in unseen]
             rows = np.resize(np.arange(len(own.rows)), len(head.rows)) if len(own.rows) else None
             columns = [own.rows.column(own.header.index(name)) for name in added]
             columns = [pa.nulls(len(head.rows)) if rows is None else column.take(rows) for column in columns]
             head = head._replace(header=[*head.header, *added], rows=table_of([*head.rows.columns, *columns]))
-    return head, set(head.header) - set.intersection(*headers)
+    everywhere = set.intersection(*headers)
+    return head, {name for name in head.header if folded(name) not in everywhere}
 
 
 def _with_constants(head: Head, files: Sequence[TableFile]) -> Head:

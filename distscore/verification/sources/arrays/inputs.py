@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from distscore.core.arrays import StoredArray, as_list
@@ -94,7 +95,14 @@ class ArraysInMemory(ArrayInput):
         if not self.has(variable):
             raise unknown(f"variable in {self.spec.path}:", variable, self._variables)
         array = self._variables[variable] if variable in self._variables else self.data.coords[variable]
-        array = array.copy(deep=False, data=source(self.spec.path, array.data))
+        if stacked := [dim for dim in array.dims if isinstance(array.indexes.get(dim), pd.MultiIndex)]:
+            raise InputError(f"In {self.spec.path}, {stacked[0]!r} is stacked. Call .unstack() first.")
+        in_utc = {
+            name: (labels.dims, labels.to_index().tz_convert(None))
+            for name, labels in array.coords.items()
+            if isinstance(labels.dtype, pd.DatetimeTZDtype)
+        }
+        array = array.assign_coords(in_utc).copy(deep=False, data=source(self.spec.path, array.data))
         return OpenedVariable(array, array.chunks, None)
 
     @property

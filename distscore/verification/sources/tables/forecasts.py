@@ -243,7 +243,7 @@ class TableForecasts(Forecasts):
             ]
             name, row_format = f"{one.role} for {title}", self._row_format(one)
             table, on_valid_time[name] = self._filtered(one, [*filters, *own])
-            optional = one.columns.values[1:] if one.columns.is_wide else ()  # files may differ in their members
+            optional = one.columns.values if one.columns.is_wide else ()  # files may differ in their members
             ignored = [*(one.spec.ignore or ()), *USUAL["observed"], *(USUAL["model"] if one.hub else ())]
             inputs[name] = table.reader(
                 row_format.wanted, optional=optional, ignored=None if one.columns.are_draws else ignored

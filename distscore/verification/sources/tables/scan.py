@@ -95,7 +95,7 @@ class Scan(ReadingStage):
         result, is_scored = self._seen(ensembles, known), self._may_be_scored(ensembles, unit)
         setup.require_no_stray(runs.keys if setup.scorer.are_vectors else ensembles.keys)
         if is_scored.any():
-            records, is_scored = self._records(ensembles, is_scored, known)
+            records, is_scored = self._records(ensembles, is_scored, unit, known)
             if records is not None:
                 result |= spill_run(inputs, RECORDS, name, records, by, self.units)
         if not is_scored.all():
@@ -109,12 +109,20 @@ class Scan(ReadingStage):
             return np.zeros(len(ensembles), bool)
         return np.ones(len(ensembles), bool) if is_one_row_each or unit.is_all else ensembles.seem_whole()
 
-    def _records(self, ensembles: EnsembleRows, is_scored: Array, known: StageResults) -> tuple[Rows | None, Array]:
+    def _records(
+        self, ensembles: EnsembleRows, is_scored: Array, unit: TableUnit, known: StageResults
+    ) -> tuple[Rows | None, Array]:
         """In order of their keys; and the ensembles that they are of."""
         setup = self.setup
         if setup.scorer.are_vectors:
             chosen = ensembles.select(is_scored)
-            return score_vectors(chosen, setup, known).take(chosen.ascending), is_scored
+            try:
+                return score_vectors(chosen, setup, known).take(chosen.ascending), is_scored
+            except InputError:
+                if unit.is_all:
+                    raise
+                # A row that lies elsewhere leaves a hole here. A real fault is met again after the shuffle.
+                return None, np.zeros_like(is_scored)
         observed, weights = outcomes_of_numbers(ensembles, setup, known)
         if setup.observations is None and setup.may_have_rivals:  # whose rows may hold what these lack
             is_scored = is_scored & ~np.isnan(observed)
