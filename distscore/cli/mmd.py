@@ -67,6 +67,7 @@ class _AnalysisOptions:
     pairs_per_row: Annotated[float | None, Option(metavar="N", help="Of sampled pairs. [default: 32]")] = None
     method: Annotated[str | None, Option(metavar="auto|direct", help="direct always visits every pair.")] = None
     precision: Annotated[str | None, Option(metavar="float64|float32", help="Of each pair's arithmetic.")] = None
+    device: Annotated[str | None, Option(metavar="cpu|gpu", help="Where pairs are summed. [default: cpu]")] = None
     nan_policy: Annotated[str | None, Option(metavar="raise|omit", help="omit leaves out rows with a NaN.")] = None
     seed: Annotated[int | None, Option(help="For every random draw. [default: 0]")] = None
 

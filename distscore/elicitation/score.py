@@ -15,6 +15,7 @@ from distscore.elicitation.forms import DRAWS
 from distscore.engine.layout import Computation, Field
 from distscore.engine.plan import PartialResult
 from distscore.gram.arguments import NanPolicy, Side
+from distscore.gram.devices import DeviceName
 from distscore.gram.plan import Method, SumOptions
 from distscore.gram.sampled import Variances, plan_from_sampled_sums
 from distscore.gram.sums import Sums, plan_from_sums
@@ -48,6 +49,7 @@ class _SampleScoreOptions(ReadingOptions, total=False):
     outcome_weights: AnyArray | None
     method: Method
     precision: Precision
+    device: DeviceName
 
 
 @overload
@@ -74,6 +76,7 @@ def sample_score(
     forecaster_dim: Dims = None,
     method: Method = "auto",
     precision: Precision = "float64",
+    device: DeviceName = "cpu",
     nan_policy: NanPolicy = "raise",
     draws: int = DRAWS,
     seed: int = 0,
@@ -94,7 +97,8 @@ def sample_score(
     reader = ReportReader(kernel, sample_dim, nan_policy, draws, seed)
     entries = reader.read_entries(report, forecaster_dim, report_weights)
     observed = reader.read_outcomes(outcomes, entries, outcome_weights)
-    computation = score_reports(entries, observed, SumOptions(kernel, method, precision), fee)
+    options = SumOptions(kernel, method, precision, device_name=device)
+    computation = score_reports(entries, observed, options, fee)
     return computation.variable("sample_score", labelled=entries.is_labelled or observed.is_xarray)
 
 

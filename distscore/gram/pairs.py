@@ -40,6 +40,9 @@ class Pairs(Stage):
     device: Device
     unless: str | None = None  # a stage that may choose a faster method, in which case this one is skipped
 
+    def __post_init__(self) -> None:
+        self.device.require_support(self.kernel, self.x.features)
+
     @property
     @abstractmethod
     def pairs(self) -> int:

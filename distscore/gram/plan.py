@@ -14,7 +14,7 @@ from distscore.core.threads import one_blas_thread
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, Stage, StageResults
 from distscore.gram.arguments import Side
-from distscore.gram.devices import Cpu, Device
+from distscore.gram.devices import DEVICES, Device, DeviceName
 from distscore.gram.groups import Grouping
 from distscore.gram.linear.counting import CountingMethod
 from distscore.gram.linear.fast_method import FastMethod, SumRequest
@@ -43,16 +43,18 @@ class SumOptions:
     method: Method = "auto"
     precision: Precision = "float64"
     seed: int = 0
+    device_name: DeviceName = "cpu"
 
     def __post_init__(self) -> None:
         require_kernel(self.kernel)
         require_choice("method", self.method, ("auto", "direct"))
         require_choice("precision", self.precision, ("float64", "float32"))
+        require_choice("device", self.device_name, DEVICES)
         object.__setattr__(self, "seed", seed_of(self.seed))
 
     @property
     def device(self) -> Device:
-        return Cpu(self.precision)
+        return DEVICES[self.device_name](self.precision)
 
     @property
     def dims(self) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from distscore.core.arrays import as_list
 from distscore.core.dimensions import Dims
 from distscore.core.errors import InputError, listed, require_choice
 from distscore.gram.arguments import USUAL_SET_DIMS, NanPolicy, Side, make_side
+from distscore.gram.devices import DeviceName
 from distscore.gram.plan import Method, SumOptions
 from distscore.gram.splits import Split, split_by_dimension, split_by_labels
 from distscore.io.catalog import Catalog, MissingChunks
@@ -142,12 +143,13 @@ class GramJob(ComputedJob):
     kernel: KernelSpec = KernelSpec()
     method: Method = "auto"
     precision: Precision = "float64"
+    device: DeviceName = "cpu"
     nan_policy: NanPolicy = "raise"
     seed: NonNegativeInt = 0
 
     @property
     def sum_options(self) -> SumOptions:
-        return SumOptions(self.kernel.build(), self.method, self.precision, self.seed)
+        return SumOptions(self.kernel.build(), self.method, self.precision, self.seed, self.device)
 
     def intake(self, catalog: Catalog) -> Intake:
         return Intake(catalog, self.nan_policy, self.kernel.name == "delta")

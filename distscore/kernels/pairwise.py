@@ -127,8 +127,8 @@ def _sums_at(
     return sums
 
 
-def fits_single(formula: Formula, points: Array, sources: Array, weights: Array) -> bool:
-    """Whether the data and the bandwidths are of sizes whose squares float32 can hold."""
+def fits_single(formula: Formula, points: Any, sources: Any, weights: Any) -> bool:
+    """Whether the data and the bandwidths are of sizes whose squares float32 can hold. The arrays may be on a GPU."""
     sizes = [max(-float(data.min()), float(data.max())) for data in (points, sources, weights)]
     scales = [size for size in sizes if size != 0]
     scales.extend(formula.rates**-0.5)

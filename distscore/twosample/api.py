@@ -18,6 +18,7 @@ from distscore.core.types import AnyArray, InMemory, Labelled, Lazy
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, StageResults
 from distscore.gram.arguments import NanPolicy, align_features, make_side
+from distscore.gram.devices import DeviceName
 from distscore.gram.median import MEDIAN_STAGE, median_stages
 from distscore.gram.plan import Method, SumOptions
 from distscore.gram.splits import split_by_dimension, split_by_labels
@@ -52,6 +53,7 @@ class _InputOptions(_MedianOptions, total=False):
     y_weights: AnyArray | None
     method: Method
     precision: Precision
+    device: DeviceName
 
 
 class _WitnessOptions(_InputOptions, total=False):
@@ -83,6 +85,7 @@ def mmd2(
     sample_dim: Dims = None,
     method: Method = "auto",
     precision: Precision = "float64",
+    device: DeviceName = "cpu",
     nan_policy: NanPolicy = "raise",
     seed: int = 0,
 ) -> Any:
@@ -96,10 +99,11 @@ def mmd2(
         sample_dim: The dimensions, or the axis, along which the rows lie.
         method: "direct" always visits every pair. Both methods are exact.
         precision: "float32" makes the arithmetic of each pair faster, and accurate to about six digits.
+        device: "gpu" sums the pairs on an NVIDIA GPU. It needs the `gpu` extra.
         nan_policy: "omit" leaves out the rows that hold a NaN.
         seed: For the rows drawn to find a median bandwidth, where there are more than 2,000.
     """
-    options = SumOptions(kernel, method, precision, seed)
+    options = SumOptions(kernel, method, precision, seed, device)
     first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = make_side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     name = "mmd2" if unbiased else "mmd2_biased"
@@ -118,6 +122,7 @@ def gram_sums(
     sample_dim: Dims = None,
     method: Method = "auto",
     precision: Precision = "float64",
+    device: DeviceName = "cpu",
     nan_policy: NanPolicy = "raise",
     seed: int = 0,
 ) -> xr.Dataset:
@@ -125,7 +130,7 @@ def gram_sums(
 
     The arguments are those of `mmd2`. The Dataset is lazy if the input is.
     """
-    options = SumOptions(kernel, method, precision, seed)
+    options = SumOptions(kernel, method, precision, seed, device)
     first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = make_side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     return plan_mmd(first, second, options, sum_fields(options)).dataset()
@@ -145,6 +150,7 @@ def mmd_test(
     sample_dim: Dims = None,
     method: Method = "auto",
     precision: Precision = "float64",
+    device: DeviceName = "cpu",
     nan_policy: NanPolicy = "raise",
 ) -> xr.Dataset:
     """A permutation test of whether x and y have one distribution: `statistic`, `pvalue`, `mmd2`, `standard_error`.
@@ -158,7 +164,7 @@ def mmd_test(
         bins: How many the smaller side gets; by default 32.
         block_length: For time series: keep runs of at least this many consecutive rows together.
     """
-    options = SumOptions(Gaussian() if kernel is None else kernel, method, precision, seed)
+    options = SumOptions(Gaussian() if kernel is None else kernel, method, precision, seed, device)
     aggregate = kernel is None and permutations != 0
     test = PermutationOptions(permutations, aggregate, bins, block_length)
     first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
@@ -191,6 +197,7 @@ def witness(
     sample_dim: Dims = None,
     method: Method = "auto",
     precision: Precision = "float64",
+    device: DeviceName = "cpu",
     nan_policy: NanPolicy = "raise",
     seed: int = 0,
 ) -> Any:
@@ -201,7 +208,7 @@ def witness(
     first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     second = make_side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
     points = make_side("at", at, sample_dim=sample_dim, nan_policy=nan_policy)
-    computation = plan_witness(first, second, points, SumOptions(kernel, method, precision, seed))
+    computation = plan_witness(first, second, points, SumOptions(kernel, method, precision, seed, device))
     return computation.variable("witness", labelled=any(one.is_xarray for one in (first, second, points)))
 
 
@@ -253,6 +260,7 @@ def mmd_matrix(
     sample_dim: Dims = None,
     method: Method = "auto",
     precision: Precision = "float64",
+    device: DeviceName = "cpu",
     nan_policy: NanPolicy = "raise",
     seed: int = 0,
 ) -> xr.Dataset:
@@ -264,7 +272,7 @@ def mmd_matrix(
         by: A label for each row; the name of a column, coordinate or variable of x that holds them; or the name or
             number of a dimension along which the groups lie.
     """
-    options = SumOptions(kernel, method, precision, seed)
+    options = SumOptions(kernel, method, precision, seed, device)
     if isinstance(by, int | str) and _is_dimension(x, by):
         rows = make_side(
             "x", x, weights=weights, sample_dim=sample_dim, set_dim=by, set_argument="by", nan_policy=nan_policy
