@@ -76,16 +76,18 @@ def race(name, features, rows, precision, rng):
 
 
 CASES = [
-    *(
-        ("gaussian", features, rows, precision)
-        for features, rows in [(3, 2**20), (32, 2**19), (128, 2**18), (768, 2**17)]
-        for precision in ("float64", "float32")
-    ),
+    ("gaussian", 3, 2**20, "float32"),
+    ("gaussian", 3, 2**19, "float64"),
+    ("gaussian", 32, 2**19, "float32"),
+    ("gaussian", 32, 2**18, "float64"),
+    ("gaussian", 768, 2**17, "float32"),
     ("gaussian", 768, 2**17, "tf32"),
+    ("gaussian", 768, 2**17, "float64"),
+    ("gaussian", 128, 2**18, "float32"),
+    ("gaussian", 128, 2**17, "float64"),
     ("laplace", 13, 2**19, "float32"),
-    ("energy", 50, 2**18, "float64"),
+    ("energy", 50, 2**17, "float64"),
     ("gaussian", 3, 2**16, "float32"),
-    ("gaussian", 32, 2**16, "float64"),
     ("gaussian", 768, 2**14, "float32"),
 ]
 
