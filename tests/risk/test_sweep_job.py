@@ -9,6 +9,7 @@ import distscore as ds
 from distscore.job import prepare
 from distscore.jobfile import load
 from distscore.risk import CARA, CRRA, Quadratic, Spherical, simulate
+from distscore.risk.simulation.normals_loop import standard_normals
 from tests.contract import JobContract, assert_same_bits
 from tests.risk.oracles import EXPONENTIAL, GAMMA, LOGNORMAL
 
@@ -194,3 +195,8 @@ def test_memory_does_not_grow(size, job):
 def test_bad_input_is_refused_before_any_work(job, changes, message):
     with pytest.raises(ds.InputError, match=message):
         prepare(load(job | changes))
+
+
+def test_the_compiled_normals_are_numpys():
+    draws = standard_normals(np.random.default_rng(3), 100_000)
+    np.testing.assert_allclose(draws, np.random.default_rng(3).standard_normal(100_000), rtol=1e-14)

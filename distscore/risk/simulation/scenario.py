@@ -72,10 +72,12 @@ class Scenario:
 
     def _draw_reports(self, streams: Sequence[np.random.Generator], count: int) -> Array:
         """Draw reports as logits. Each quantity has its own stream, so `count` does not change the sequence."""
+        from distscore.risk.simulation.normals_loop import standard_normals
+
         model = self.model
         belief_rng, aversion_rng, honesty_rng, noise_rng = streams
-        belief_scores = belief_rng.standard_normal(count)
-        aversion_scores = aversion_rng.standard_normal(count)
+        belief_scores = standard_normals(belief_rng, count)
+        aversion_scores = standard_normals(aversion_rng, count)
         if self.dependence:
             aversion_scores = self.dependence * belief_scores + np.sqrt(1 - self.dependence**2) * aversion_scores
         beliefs = self.beliefs.draw(belief_scores, as_logits=True)
@@ -83,5 +85,5 @@ class Scenario:
         if model.honest:
             reports = np.where(honesty_rng.random(count) < model.honest, beliefs.clip(*model.ends), reports)
         if model.noise:
-            reports = reports + model.noise * noise_rng.standard_normal(count)
+            reports = reports + model.noise * standard_normals(noise_rng, count)
         return model.round_reports(reports)
