@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 import distscore as ds
@@ -39,6 +40,16 @@ def score(folder, rng):
     }
 
 
+def score_table(folder, rng):
+    """Each file has one member of every case, so all the rows are shuffled."""
+    (folder / "table").mkdir()
+    cases = np.arange(80_000)
+    for member in range(12):
+        rows = {"day": cases // 400, "place": cases % 400, "member": member, "value": rng.normal(size=len(cases))}
+        pd.DataFrame({**rows, "observed": cases % 3}).to_parquet(folder / f"table/{member}.parquet")
+    return {"kind": "score", "forecast": {"path": str(folder / "table")}, "by": ["day"], "per_case": True}
+
+
 def debias(folder, rng):
     reports = rng.integers(20, 80, (4, 2**20), "uint8")
     source = stored(folder / "reports.zarr", reports, ("question", "person")) | {"by": "question", "units": "percent"}
@@ -59,7 +70,8 @@ def incentives(folder, rng):
 
 
 KINDS = {
-    job.__name__.replace("_", "-"): job for job in (mmd, sample_score, score, debias, sweep, convergence, incentives)
+    job.__name__.replace("_", "-"): job
+    for job in (mmd, sample_score, score, score_table, debias, sweep, convergence, incentives)
 }
 
 
