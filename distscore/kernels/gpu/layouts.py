@@ -19,11 +19,11 @@ _LONG_PRODUCT_SHAPES = {torch.float32: ((128, 256, 64), 8, 3), torch.float64: ((
 _MOST_UNROLLED_TERMS = {torch.float32: 192, torch.float64: 64}
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     """What the loop needs to measure pairs."""
 
     measure: Any
-    rows: Any  # `tiles.Differences` or `tiles.Products`
+    rows: Any  # `tiles.DifferenceRows` or `tiles.ProductRows`
     tile: tiles.Tile
     warps: int
     stages: int
@@ -34,23 +34,23 @@ def padded(rows: torch.Tensor) -> torch.Tensor:
     return pad(rows, [0, 0] * (rows.ndim - 1) + [0, -len(rows) % ROW_MULTIPLE])
 
 
-def for_differences(points: torch.Tensor, sources: torch.Tensor) -> Layout:
+def for_differences(points: torch.Tensor, sources: torch.Tensor) -> RowLayout:
     features = points.shape[1]
     points, sources = (padded(rows).T.contiguous() for rows in (points, sources))
-    rows = tiles.Differences(points, sources, points.shape[1], sources.shape[1], tl.constexpr(features))
+    rows = tiles.DifferenceRows(points, sources, points.shape[1], sources.shape[1], tl.constexpr(features))
     (strip, source_count, most_features), warps, stages = _DIFFERENCE_SHAPES[points.dtype]
     tile = tiles.Tile(strip, source_count, min(most_features, features), source_axis=0)
-    return Layout(tiles.differences, rows, tile, warps, stages)
+    return RowLayout(tiles.differences, rows, tile, warps, stages)
 
 
-def for_measuring_again(points: torch.Tensor, sources: torch.Tensor, real: torch.dtype, first: Layout) -> Layout:
+def for_measuring_again(points: torch.Tensor, sources: torch.Tensor, real: torch.dtype, first: RowLayout) -> RowLayout:
     """Differences of the rows as they were given, in the same strips as the first measurement."""
     exact = exact_type(points, sources, real)
     layout, strip = for_differences(points.to(exact), sources.to(exact)), first.tile.points
     return layout._replace(tile=layout.tile._replace(points=strip), warps=strip // 32)
 
 
-def for_distances_from_products(points: torch.Tensor, sources: torch.Tensor) -> Layout:
+def for_distances_from_products(points: torch.Tensor, sources: torch.Tensor) -> RowLayout:
     """As |p|² + |s|² - 2 p·s."""
     point_norms, source_norms = squared_norms(points), squared_norms(sources)
     if points.dtype == torch.float64:
@@ -65,7 +65,7 @@ def for_distances_from_products(points: torch.Tensor, sources: torch.Tensor) -> 
     return layout._replace(rows=rows._replace(is_distance=tl.constexpr(True)))
 
 
-def for_products(points: torch.Tensor, sources: torch.Tensor) -> Layout:
+def for_products(points: torch.Tensor, sources: torch.Tensor) -> RowLayout:
     real, scale = points.dtype, None
     if real == torch.float32:
         point_high, point_low, point_scale = _halves(points)
@@ -82,8 +82,8 @@ def for_products(points: torch.Tensor, sources: torch.Tensor) -> Layout:
     )
     terms = points.shape[1]
     unrolled = tl.constexpr(terms // tile[2] if is_short else 1)
-    rows = tiles.Products(points, sources, scale, None, None, tl.constexpr(False), tl.constexpr(terms), unrolled)
-    return Layout(tiles.products, rows, tiles.Tile(*tile, source_axis=1), warps, stages)
+    rows = tiles.ProductRows(points, sources, scale, None, None, tl.constexpr(False), tl.constexpr(terms), unrolled)
+    return RowLayout(tiles.products, rows, tiles.Tile(*tile, source_axis=1), warps, stages)
 
 
 def squared_norms(rows: torch.Tensor) -> torch.Tensor:

@@ -17,7 +17,7 @@ from distscore.kernels import formulas
 from distscore.kernels.formulas import Formula, PolynomialFormula
 from distscore.kernels.gpu import layouts, tiles
 from distscore.kernels.gpu.formulas import compiled_value, with_constants
-from distscore.kernels.gpu.layouts import ROW_MULTIPLE, Layout
+from distscore.kernels.gpu.layouts import ROW_MULTIPLE, RowLayout
 from distscore.kernels.pairwise import TRUSTED_SHARE, Precision, Runs, Spans, centre_of, fits_single
 
 _STREAMS = 3  # one caller computes while others copy; more would only take memory
@@ -118,7 +118,7 @@ def _parts(pairs: _Pairs, precision: Precision) -> _Parts:
     firsts, lasts = _span_ends(pairs)
     chunks = len(edges) - 1
 
-    def run(layout: Layout, points: slice, sums: torch.Tensor, **checks: torch.Tensor | None) -> None:
+    def run(layout: RowLayout, points: slice, sums: torch.Tensor, **checks: torch.Tensor | None) -> None:
         tiles.chunk_sums[chunks, length(points) // layout.tile.points, batches](
             compiled_value(type(formula).value),
             with_constants(formula, rates),
@@ -149,7 +149,7 @@ def _parts(pairs: _Pairs, precision: Precision) -> _Parts:
         yield slice(start, min(points.stop, count)), sums[: len(formula.rates), :, : count - start]
 
 
-def _layout(pairs: _Pairs, precision: Precision) -> tuple[Layout, torch.Tensor | None]:
+def _layout(pairs: _Pairs, precision: Precision) -> tuple[RowLayout, torch.Tensor | None]:
     """And, if any need checking, the squared distance from each point below which products have cancelled."""
     formula, real = pairs.formula, getattr(torch, precision)
     if isinstance(formula, PolynomialFormula):

@@ -20,7 +20,7 @@ class Tile(NamedTuple):
     source_axis: Any  # Triton spreads a tile's last axis over threads, and sums across threads are slow
 
 
-class Differences(NamedTuple):
+class DifferenceRows(NamedTuple):
     """For squared distances from differences: accurate for any data, and the fastest way with few features."""
 
     points: Any  # (feature, point)
@@ -30,7 +30,7 @@ class Differences(NamedTuple):
     features: Any
 
 
-class Products(NamedTuple):
+class ProductRows(NamedTuple):
     """For inner products on the matrix units, and for squared distances as |p|² + |s|² - 2 p·s."""
 
     points: Any  # (point, term)
@@ -44,7 +44,7 @@ class Products(NamedTuple):
 
 
 @triton.jit
-def differences(rows: Differences, points: tl.tensor, sources: tl.tensor, tile: Tile) -> tl.tensor:
+def differences(rows: DifferenceRows, points: tl.tensor, sources: tl.tensor, tile: Tile) -> tl.tensor:
     """As (source, point)."""
     points = tl.max_contiguous(points, 1)  # wide loads would have to be dealt out among the threads again
     squared = tl.zeros((tile.sources, tile.points), rows.points.dtype.element_ty)
@@ -57,7 +57,7 @@ def differences(rows: Differences, points: tl.tensor, sources: tl.tensor, tile: 
 
 
 @triton.jit
-def products(rows: Products, points: tl.tensor, sources: tl.tensor, tile: Tile) -> tl.tensor:
+def products(rows: ProductRows, points: tl.tensor, sources: tl.tensor, tile: Tile) -> tl.tensor:
     """As (point, source)."""
     real: tl.constexpr = tl.float64 if rows.scale is None else tl.float32
     measures = tl.zeros((tile.points, tile.sources), real)
