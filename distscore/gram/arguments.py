@@ -125,6 +125,24 @@ def make_side(
     return _add_weights(unweighted, weights)
 
 
+def make_sides(sample_dim: Dims, nan_policy: NanPolicy, **weighted: tuple[AnyArray, "AnyArray | None"]) -> list[Side]:
+    """A side for each pair of data and weights, under the name of its argument. One `sample_dim` serves all."""
+    sides = [
+        make_side(name, data, weights=weights, sample_dim=sample_dim, nan_policy=nan_policy)
+        for name, (data, weights) in weighted.items()
+    ]
+    require_sample_dims(sample_dim, *sides)
+    return sides
+
+
+def require_sample_dims(sample_dim: Dims, *sides: Side) -> None:
+    """Each name must be a dimension of some side. A misspelt one would otherwise turn rows into features."""
+    dims = dict.fromkeys(dim for side in sides for dim in side.dims)
+    for wanted in as_list(sample_dim):
+        if isinstance(wanted, str):
+            require_choice("dimension for sample_dim:", wanted, dims)
+
+
 def align_features(first: Side, second: Side) -> Side:
     """The second side, with its features in the order of the first's."""
     first_axes = first.samples.feature_axes
@@ -190,7 +208,7 @@ def _as_data_array(name: str, data: Any) -> Any:
 def _find_present_axes(argument: str, wanted: Dims, name: str, dims: tuple[str, ...]) -> tuple[int, ...]:
     """The wanted axes, in the array's order. One list of names serves all sides, so some may be absent."""
     items = as_list(wanted)
-    present = [dim for dim in dims if dim in items]
+    present = [item for item in items if not isinstance(item, str) or item in dims]
     return tuple(sorted(find_axes(argument, present or items, name, dims)))
 
 

@@ -13,6 +13,7 @@ from distscore.core.errors import InputError, listed
 from distscore.core.paths import file_system, is_remote
 from distscore.io.labelled import LabelledSource
 from distscore.labels.roles import units_of
+from distscore.labels.times import unit_of
 from distscore.labels.usual_names import usual
 
 _NETCDF_PATTERNS = ("*.nc", "*.nc4")
@@ -119,6 +120,8 @@ def _is_shared(files: Sequence[LabelledSource], name: str) -> bool:
     for file in files:
         found = file.coords.get(name)
         if found is None or not (found is wanted or found.equals(wanted)):
+            return False
+        if unit_of(units_of(found)) != unit_of(units_of(wanted)):  # a lead of 1 hour is not one of 1 day
             return False
     return True
 

@@ -17,7 +17,7 @@ from distscore.core.errors import InputError, unknown
 from distscore.core.types import AnyArray, InMemory, Labelled, Lazy
 from distscore.engine.layout import Computation, Field, Layout
 from distscore.engine.plan import PartialResult, Plan, StageResults
-from distscore.gram.arguments import NanPolicy, align_features, make_side
+from distscore.gram.arguments import NanPolicy, align_features, make_side, make_sides, require_sample_dims
 from distscore.gram.devices import DeviceName
 from distscore.gram.median import MEDIAN_STAGE, median_stages
 from distscore.gram.plan import Method, SumOptions
@@ -104,8 +104,7 @@ def mmd2(
         seed: For the rows drawn to find a median bandwidth, where there are more than 2,000.
     """
     options = SumOptions(kernel, method, precision, seed, device)
-    first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    second = make_side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    first, second = make_sides(sample_dim, nan_policy, x=(x, x_weights), y=(y, y_weights))
     name = "mmd2" if unbiased else "mmd2_biased"
     fields = {name: mmd_fields(options)[name]}
     computation = plan_mmd(first, second, options, fields, fewest_rows=2 if unbiased else 1)
@@ -131,8 +130,7 @@ def gram_sums(
     The arguments are those of `mmd2`. The Dataset is lazy if the input is.
     """
     options = SumOptions(kernel, method, precision, seed, device)
-    first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    second = make_side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    first, second = make_sides(sample_dim, nan_policy, x=(x, x_weights), y=(y, y_weights))
     return plan_mmd(first, second, options, sum_fields(options)).dataset()
 
 
@@ -167,8 +165,7 @@ def mmd_test(
     options = SumOptions(Gaussian() if kernel is None else kernel, method, precision, seed, device)
     aggregate = kernel is None and permutations != 0
     test = PermutationOptions(permutations, aggregate, bins, block_length)
-    first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    second = make_side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    first, second = make_sides(sample_dim, nan_policy, x=(x, x_weights), y=(y, y_weights))
     return plan_analysis(first, second, options, test).dataset()
 
 
@@ -205,9 +202,7 @@ def witness(
 
     Other arguments are those of `mmd2`. With `nan_policy="omit"`, a row of `at` that holds a NaN gives NaN.
     """
-    first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    second = make_side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    points = make_side("at", at, sample_dim=sample_dim, nan_policy=nan_policy)
+    first, second, points = make_sides(sample_dim, nan_policy, x=(x, x_weights), y=(y, y_weights), at=(at, None))
     computation = plan_witness(first, second, points, SumOptions(kernel, method, precision, seed, device))
     return computation.variable("witness", labelled=any(one.is_xarray for one in (first, second, points)))
 
@@ -277,10 +272,11 @@ def mmd_matrix(
         rows = make_side(
             "x", x, weights=weights, sample_dim=sample_dim, set_dim=by, set_argument="by", nan_policy=nan_policy
         )
+        require_sample_dims(sample_dim, rows)
         return plan_mmd_matrix(split_by_dimension(rows), options).dataset()
     if isinstance(by, str):
         x, by = _separate_labels(x, by)
-    rows = make_side("x", x, weights=weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    [rows] = make_sides(sample_dim, nan_policy, x=(x, weights))
     return plan_mmd_matrix(split_by_labels(rows, by), options).dataset()
 
 
@@ -323,8 +319,7 @@ def approximate_mmd2(
             "pairs" draws `pairs_per_row` random pairs for each row, and takes any kernel.
     """
     options = SumOptions(kernel, seed=seed)
-    first = make_side("x", x, weights=x_weights, sample_dim=sample_dim, nan_policy=nan_policy)
-    second = make_side("y", y, weights=y_weights, sample_dim=sample_dim, nan_policy=nan_policy)
+    first, second = make_sides(sample_dim, nan_policy, x=(x, x_weights), y=(y, y_weights))
     if not estimator:
         estimator = "features" if has_spectrum(kernel) else "pairs"
     return plan_approximate_mmd(first, second, options, estimator, frequencies, pairs_per_row).dataset()
@@ -345,9 +340,11 @@ def median_distance(
 ) -> Any:
     """The median distance between the rows of x, or of x and y pooled: the value of `bandwidth="median"`."""
     options = SumOptions(Gaussian(), seed=seed)
-    sides = [make_side("x", x, sample_dim=sample_dim, nan_policy=nan_policy)]
-    if y is not None:
-        sides.append(align_features(sides[0], make_side("y", y, sample_dim=sample_dim, nan_policy=nan_policy)))
+    if y is None:
+        sides = make_sides(sample_dim, nan_policy, x=(x, None))
+    else:
+        first, second = make_sides(sample_dim, nan_policy, x=(x, None), y=(y, None))
+        sides = [first, align_features(first, second)]
     surveys = [SampleSurvey(one.samples, options.kernel) for one in sides]
     inputs = {name: source for one in sides for name, source in one.inputs.items()}
     plan = Plan(inputs, [*surveys, *median_stages(surveys, options.seed)], _take_median)

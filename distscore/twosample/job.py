@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from distscore.core.errors import InputError
 from distscore.engine.layout import Computation
+from distscore.gram.arguments import require_sample_dims
 from distscore.gram.spec import GramJob, SamplesSpec
 from distscore.io.catalog import Catalog
 from distscore.twosample.analysis import PermutationOptions, plan_analysis
@@ -73,6 +74,8 @@ class MmdJob(GramJob):
             return plan_mmd_matrix(self.x.split("x", intake, str(self.by)), options)
         x = self.x.open("x", intake)
         y = self.y.open("y", intake)
+        for spec in (self.x, self.y):
+            require_sample_dims(spec.sample_dim, x, y)
         if self.approximate:
             frequencies = USUAL_FREQUENCIES if self.frequencies is None else self.frequencies
             pairs_per_row = USUAL_PAIRS_PER_ROW if self.pairs_per_row is None else self.pairs_per_row

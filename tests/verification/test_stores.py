@@ -281,3 +281,12 @@ def test_a_plot_names_the_units_and_the_level_of_its_intervals(stored, forecast,
     figure = ds.plots(ds.run({**job, "by": ["lead"], "confidence": 0.8}, output=tmp_path / "out"))["crps"]
     assert "80% intervals" in figure.get_suptitle()
     assert figure.axes[0].get_ylabel() == "CRPS (K)"
+
+
+def test_files_whose_leads_differ_only_in_their_units_are_not_merged(run, stored, forecast, observed, tmp_path):
+    stored(forecast[:6], "runs/a.nc")
+    for units in ("h", "days"):
+        stored(forecast[6:].assign_coords(lead=forecast.lead.assign_attrs(units=units)), f"runs/{units}.nc")
+    assert_allclose(run({"path": str(tmp_path / "runs/[ah].nc")}, observed).crps, run(forecast, observed).crps)
+    with pytest.raises(ds.InputError, match=r"'lead'.*different units"):
+        run({"path": str(tmp_path / "runs/[ad]*.nc")}, observed)
