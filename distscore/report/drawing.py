@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.axis import XAxis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -152,6 +153,6 @@ def label_ticks(axis: Any, names: list[str]) -> None:
     """Label the positions 0, 1, ... of an axis, skipping some if they are many and slanting them if they are long."""
     step = ceil(len(names) / _MOST_TICKS)
     shown = names[::step]
-    is_crowded = axis.axis_name == "x" and sum(map(len, shown)) > 30
+    is_crowded = isinstance(axis, XAxis) and sum(map(len, shown)) > 30
     style = {"rotation": 30, "ha": "right"} if is_crowded else {}
     axis.set_ticks(range(0, len(names), step), shown, **style)

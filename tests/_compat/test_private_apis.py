@@ -16,6 +16,7 @@ import fsspec
 import numba
 import numpy as np
 import pytest
+import scipy.stats
 import xarray as xr
 import zarr
 from dask.task_spec import Task
@@ -29,6 +30,7 @@ from distscore._compat import distributed as distributed_internals
 from distscore._compat import numba as numba_internals
 from distscore._compat import zarr as zarr_internals
 from distscore._compat.fsspec import reduce_without_configuration
+from distscore._compat.scipy import spell_distribution
 from distscore._compat.threadpoolctl import release_blas_control
 from distscore._compat.xarray import unwrap_zarr_array
 
@@ -208,3 +210,9 @@ class TestZarr:
         assert written["c/0"] == b"\1\2"
         files = {name: zarr_internals.to_buffer(content) for name, content in written.items()}
         assert zarr.open_array(zarr_internals.store_over(files, read_only=True), mode="r")[:].tolist() == [1, 2]
+
+
+def test_a_scipy_distribution_is_spelled_with_its_parameters():
+    assert spell_distribution(scipy.stats.gamma(2, scale=0.1)) == "gamma(2, scale=0.1)"
+    listed = scipy.stats.rv_discrete(name="two", values=([1, 2], [0.25, 0.75]))
+    assert spell_distribution(listed) == "two([1 2], [0.25 0.75])"

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from distscore._compat.scipy import spell_distribution
 from distscore.core.arrays import Array
 from distscore.core.checks import reals
 from distscore.core.errors import InputError
@@ -171,7 +172,7 @@ def _as_distribution(given: Any, name: str) -> PopulationDistribution:
 def _from_description(given: Any, name: str) -> PopulationDistribution:
     """Convert a SciPy distribution, or a job file's text."""
     described = parse_distribution(given) if isinstance(given, str) else given
-    label = given if isinstance(given, str) else _label(given)
+    label = given if isinstance(given, str) else spell_distribution(given)
     if isinstance(described, tuple):
         return _from_values(described[0], described[1], label, name)
     try:
@@ -200,18 +201,6 @@ def _from_values(values: Array, weights: Array | None, label: str, name: str) ->
         raise InputError(f"{name} needs at least one value, and all must be finite. Leave out the missing ones.")
     measured = len(values) if weights is None and len(values) > 1 else 0
     return DiscreteDistribution(values, np.ones(len(values)) if weights is None else weights, label, measured)
-
-
-def _label(distribution: Any) -> str:
-    """Name a SciPy distribution as a user would write it."""
-    if hasattr(distribution, "dist"):  # frozen with its parameters
-        arguments = [str(value) for value in distribution.args]
-        arguments += [f"{key}={value}" for key, value in distribution.kwds.items()]
-        return f"{distribution.dist.name}({', '.join(arguments)})"
-    name = str(getattr(distribution, "name", None) or distribution)
-    if hasattr(distribution, "xk"):  # made by rv_discrete(values=...)
-        return f"{name}({distribution.xk}, {distribution.pk})"
-    return name
 
 
 def _quantiles(distribution: Any, scores: Array) -> Array:
